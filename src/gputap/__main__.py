@@ -1,0 +1,5 @@
+import sys
+
+from gputap.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""One module per command, with no logic of its own."""

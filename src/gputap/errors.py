@@ -1,0 +1,21 @@
+"""Failures that reach the user as one message: what failed, what was seen, and what to do."""
+
+
+class GputapError(Exception):
+    """Base of every failure that gputap foresees. The command line exits with status 1."""
+
+
+class UsageError(GputapError):
+    """The options make no sense together. The command line exits with status 2."""
+
+
+class TraceError(GputapError):
+    """An input is missing, damaged or of an unknown kind, or an output cannot be written."""
+
+
+class RecordingError(GputapError):
+    """A recording could not be started or finished."""
+
+
+class AttachError(RecordingError):
+    """A running process could not be reached safely. It was left as it was."""

@@ -1,0 +1,86 @@
+"""The words that all layers share: what a trace holds, and how times and sizes are written."""
+
+from dataclasses import dataclass
+
+NULL = -(2**63)
+"""Stands for SQL's NULL in a column of integers."""
+
+API_CATEGORIES = frozenset({"cuda_api", "hip_api", "hsa_api", "rccl_api"})
+MARKER_CATEGORY = "marker_api"
+
+
+@dataclass(frozen=True)
+class Process:
+    guid: str
+    pid: int
+    ppid: int | None
+    host: str
+    command: str
+    start_ns: int | None
+    end_ns: int | None
+    rank: int | None
+
+
+@dataclass(frozen=True)
+class Thread:
+    row: int
+    system_tid: int
+    name: str | None
+    start_ns: int | None
+    end_ns: int | None
+
+
+@dataclass(frozen=True)
+class Agent:
+    """A CPU or a GPU. `index` counts from zero among those of its type."""
+
+    row: int
+    type: str
+    index: int
+    name: str
+
+
+@dataclass(frozen=True)
+class Loss:
+    """Something that was dropped, cut or could not be seen."""
+
+    name: str
+    count: int
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Note:
+    """A fact about a recording that the user should know, such as what stays after a detach."""
+
+    topic: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Check:
+    """One line of `gputap doctor`: what was seen and, if something lacks, how to get it."""
+
+    name: str
+    ok: bool
+    found: str
+    remedy: str = ""
+
+
+def format_duration(nanoseconds: float) -> str:
+    for unit, scale in (("s", 1e9), ("ms", 1e6), ("us", 1e3)):
+        if abs(nanoseconds) >= scale:
+            return f"{nanoseconds / scale:,.2f} {unit}"
+    return f"{nanoseconds:.0f} ns"
+
+
+def format_size(size: float) -> str:
+    for unit, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if abs(size) >= scale:
+            return f"{size / scale:,.1f} {unit}"
+    return f"{size:.0f} B"
+
+
+def decode_text(raw: bytes) -> str:
+    """Bytes from a program or a trace as text. What is not UTF-8 stays visible as an escape."""
+    return raw.decode("utf-8", "backslashreplace")
