@@ -1,0 +1,1 @@
+"""One question about a trace per module, answered with plain dataclasses."""

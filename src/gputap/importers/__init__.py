@@ -1,0 +1,1 @@
+"""Turn other tools' traces into rocpd databases."""

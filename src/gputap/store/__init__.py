@@ -1,0 +1,1 @@
+"""The rocpd database: its schema, its writer and its reader."""

@@ -1,0 +1,31 @@
+-- Facts about the recording. Tags: format_version, producer, source, rank, world_size,
+-- realtime_offset_ns (add it to a time to get Unix time), recording_start_ns, recording_end_ns.
+CREATE TABLE gputap_metadata{suffix} (
+    tag TEXT NOT NULL UNIQUE,
+    value TEXT NOT NULL
+);
+
+-- What was dropped, cut or could not be seen.
+CREATE TABLE gputap_loss{suffix} (
+    name TEXT NOT NULL UNIQUE,
+    count INTEGER NOT NULL,
+    detail TEXT NOT NULL
+);
+
+-- What the user should know about the recording, such as what stays after a detach.
+CREATE TABLE gputap_note{suffix} (
+    topic TEXT NOT NULL,
+    text TEXT NOT NULL
+);
+
+-- More about each rocpd_info_thread row.
+CREATE TABLE gputap_thread{suffix} (
+    id INTEGER PRIMARY KEY,       -- the rocpd_info_thread row
+    internal_id INTEGER NOT NULL, -- from zero, over all threads
+    sequent_id INTEGER,           -- from zero, over the program's own threads
+    pthread INTEGER,
+    parent_id INTEGER,            -- the rocpd_info_thread row of its creator
+    is_tool INTEGER NOT NULL,
+    predates INTEGER NOT NULL,    -- it is older than the recording
+    cpu_ns INTEGER                -- CPU time used while recording
+);

@@ -1,0 +1,24 @@
+CREATE TABLE gputap_frame{suffix} (
+    id INTEGER PRIMARY KEY,
+    function TEXT NOT NULL,
+    file TEXT,
+    line INTEGER,
+    module TEXT,        -- the library or executable of a native frame
+    kind TEXT NOT NULL  -- python, native or inlined
+);
+
+-- Stacks as a tree: a stack is its innermost frame on top of its parent.
+CREATE TABLE gputap_stack{suffix} (
+    id INTEGER PRIMARY KEY,
+    parent_id INTEGER,
+    frame_id INTEGER NOT NULL
+);
+
+CREATE TABLE gputap_cpu_sample{suffix} (
+    tid INTEGER NOT NULL,       -- the rocpd_info_thread row
+    timestamp INTEGER NOT NULL,
+    call_stack_id INTEGER,      -- gputap_stack
+    weight_ns INTEGER NOT NULL, -- the time that it stands for
+    is_running INTEGER,
+    holds_gil INTEGER
+);
