@@ -1,0 +1,103 @@
+// What the agent and a GPU back end know of each other.
+//
+// To add a back end: make libgputap_NAME.so export gputap_backend_v1, send the records of
+// wire/records/, and describe its runtime in gputap/capture/runtimes/NAME.py. The agent loads it
+// when a recording finds that runtime in a running process. If the vendor loads it instead, it
+// calls find_host() and Host::add_backend.
+#pragma once
+
+#include <dlfcn.h>
+
+#include <cstddef>
+#include <cstring>
+
+#include "wire/records/host.h"
+
+namespace gputap {
+
+// Names an open call or range. Zero is none, and is safe to pass.
+using Token = uint64_t;
+
+// The agent never calls two of a back end's functions at once. They run on gputap-worker, where
+// they may block; only `start` may instead run inside Host::add_backend.
+struct Backend {
+  const char* name;
+  // Begins or resumes recording. On failure it says why with Host::refuse and returns false.
+  bool (*start)();
+  // Hands over what has finished, without waiting for the GPU. Called four times a second from
+  // the first `start` until `finish`, also while paused.
+  void (*flush)();
+  // Stops recording new work. Work in flight is still handed over by `flush`.
+  void (*pause)();
+  // The recording ends while the program runs on: hands over the rest, gives the speed back, and
+  // notes what remains. It should return within three seconds.
+  void (*finish)();
+  // May be null. Says how far the GPU has come, for `gputap hang`, without waiting for it.
+  void (*probe)();
+};
+
+struct MarkerArgument {
+  const char* name;
+  char type;  // 'i', 'u', 'f' or 's'
+  union {
+    int64_t integer;
+    double real;
+    const char* text;
+  };
+};
+
+// Any thread may call these at any time; with no recording they do nothing. They keep errno.
+struct Host {
+  const char* version;
+
+  void (*add_backend)(const Backend* backend);
+  // Zero with no recording. A TextId is good only while this stays the same.
+  uint32_t (*recording_id)();
+  // False while paused, too.
+  bool (*is_recording)();
+  // The value of a recording's option, or null.
+  const char* (*option)(const char* name);
+  // Nanoseconds on CLOCK_BOOTTIME.
+  uint64_t (*now)();
+
+  // Sends bytes once and names them. It hashes them, so keep the id on a hot path. Zero on failure.
+  wire::TextId (*intern)(const void* bytes, size_t size);
+  // As `intern`, for bytes that come once, such as a code object. It may wait for the collector.
+  wire::TextId (*define)(const void* bytes, size_t size);
+  // Copies a record and its tail. Also works while paused. False if it was dropped and counted.
+  bool (*emit)(const wire::Header* record);
+
+  // Publishes a call and its tail as open. Fills in id, parent, start and python_stack.
+  Token (*enter)(const wire::Call* call);
+  // The open call, to fill in results in place; null if its recording is over.
+  wire::Call* (*open_call)(Token token);
+  // Ends a call, or a range from `start_range`.
+  void (*leave)(Token token);
+
+  // Markers. Each `scope`, such as an NVTX domain, has its own stack on each thread.
+  void (*push_range)(uint32_t scope, const char* name, const MarkerArgument* arguments, int count);
+  void (*pop_range)(uint32_t scope);
+  Token (*start_range)(const char* name, const MarkerArgument* arguments, int count);
+  void (*mark)(const char* name, const MarkerArgument* arguments, int count);
+  // The program asked for recording to be on or off, as with cudaProfilerStart. It is obeyed under
+  // `--capture-range cudaProfilerApi`, and waits for the worker, so hold no lock of a back end.
+  void (*request_capture)(bool on);
+
+  void (*lose)(const char* name, uint64_t count, const char* detail);
+  void (*note)(const char* topic, const char* text);
+  // A back end cannot record. Give the cause as seen and its remedy; an attach fails with them.
+  void (*refuse)(const char* backend, const char* reason);
+  // Threads that this thread creates while `inside` are the tool's. Calls nest.
+  void (*in_vendor_tool)(bool inside);
+};
+
+// The agent in this process, or null if there is none of this release.
+inline const Host* find_host() {
+  const auto get = reinterpret_cast<const Host* (*)()>(dlsym(RTLD_DEFAULT, "gputap_host_v1"));
+  return get && std::strcmp(get()->version, GPUTAP_VERSION) == 0 ? get() : nullptr;
+}
+
+// The type of gputap_backend_v1. It may be called again, and returns the same back end.
+using BackendEntry = const Backend* (*)(const Host* host);
+
+}  // namespace gputap

@@ -1,0 +1,1 @@
+"""Recording: starts or reaches a program and collects its records into spools."""

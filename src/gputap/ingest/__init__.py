@@ -1,0 +1,1 @@
+"""Turns a spool into a database."""

@@ -1,0 +1,1 @@
+"""The raw records of a recording on disk. The format is private to a release."""
