@@ -12,6 +12,7 @@ from gputap._native.sqlite import Ints, Texts
 from gputap.errors import TraceError
 from gputap.model import MARKER_CATEGORY, NULL, Agent, Loss, Note, Process, Thread
 from gputap.store.columns import Copies, Kernels, Regions, look_up
+from gputap.store.stacks import Stacks
 from gputap.store.tables import Tables, find_processes
 
 _CATEGORY_WORDS = {
@@ -34,6 +35,7 @@ class ProcessTrace:
 
     def __init__(self, tables: Tables) -> None:
         self.tables = tables
+        self.stacks = Stacks(tables)
         self.names: list[str] = [""]
         self._codes = {"": 0}
 

@@ -16,6 +16,7 @@ from gputap._native.sqlite import Blobs, Column, Connection, Ints, SqliteError, 
 from gputap.errors import TraceError
 from gputap.model import NULL, Loss, Note
 from gputap.store import rocpd, schema
+from gputap.store.stacks import StackTree
 
 Scalar: TypeAlias = int | float | str | bytes | None
 Value: TypeAlias = Column | Sequence[Scalar] | Scalar
@@ -45,6 +46,7 @@ class DatabaseWriter:
         self.metadata: dict[str, str | int] = {"format_version": schema.FORMAT_VERSION}
         self.losses: dict[str, Loss] = {}
         self.notes: list[Note] = []
+        self.stacks = StackTree()
         connection.execute(
             "PRAGMA page_size = 32768; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN;"
             + schema.create_database(self.guid)
@@ -129,6 +131,8 @@ class DatabaseWriter:
         self.insert("gputap_metadata", tag=list(self.metadata), value=values)
         self.insert_rows("gputap_loss", [vars(loss) for loss in self.losses.values()])
         self.insert_rows("gputap_note", [vars(note) for note in self.notes])
+        for table, rows in self.stacks.tables().items():
+            self.insert_rows(table, rows)
         self._connection.execute("COMMIT")
 
 

@@ -1,0 +1,137 @@
+"""Call stacks, stored as a tree: a stack is its innermost frame on top of its parent."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from gputap._native.sqlite import Ints
+from gputap.model import NULL
+from gputap.store.columns import Regions, Work, look_up
+from gputap.store.tables import Tables
+
+FrameKind = Literal["python", "native", "inlined"]
+
+# Installed packages, the standard library, frozen modules, and Kineto's shortened paths.
+_LIBRARY_FILE = re.compile(r"(site|dist)-packages/|/lib(64)?/python3\.\d+t?/|^<frozen |^torch/")
+
+
+@dataclass(frozen=True)
+class Frame:
+    function: str
+    file: str | None = None
+    line: int | None = None
+    module: str | None = None
+    kind: FrameKind = "python"
+
+    @property
+    def source(self) -> str | None:
+        """`file:line`, as far as they are known."""
+        return f"{self.file}:{self.line}" if self.file and self.line else self.file
+
+    def __str__(self) -> str:
+        place = self.source or self.module
+        return f"{self.function} ({place})" if place else self.function
+
+
+class StackTree:
+    """Interns stacks while a database is written. It is `DatabaseWriter.stacks`."""
+
+    def __init__(self) -> None:
+        self._frames: dict[Frame, int] = {}
+        self._stacks: dict[tuple[int, int], int] = {}
+
+    def add(self, frames: Iterable[Frame], parent: int = NULL) -> int:
+        """The id of `frames`, outermost first, on top of `parent`. The empty stack is NULL."""
+        for frame in frames:
+            frame_id = self._frames.setdefault(frame, len(self._frames) + 1)
+            parent = self._stacks.setdefault((parent, frame_id), len(self._stacks) + 1)
+        return parent
+
+    def tables(self) -> dict[str, list[dict[str, Any]]]:
+        return {
+            "gputap_frame": [{"id": row, **vars(frame)} for frame, row in self._frames.items()],
+            "gputap_stack": [
+                {"id": row, "parent_id": parent, "frame_id": frame}
+                for (parent, frame), row in self._stacks.items()
+            ],
+        }
+
+
+@dataclass(frozen=True)
+class CpuSamples:
+    """`thread` is a rocpd_info_thread row. The flags are 1, 0 or NULL."""
+
+    thread: Ints
+    time: Ints
+    stack: Ints
+    weight_ns: Ints
+    is_running: Ints
+    holds_gil: Ints
+
+
+class Stacks:
+    """The stacks of one process, and what refers to them. It is `ProcessTrace.stacks`."""
+
+    def __init__(self, tables: Tables) -> None:
+        self._tables = tables
+
+    def frames(self, stack: int) -> list[Frame]:
+        """Outermost first; none for NULL."""
+        found: list[Frame] = []
+        # The bound ends a cycle in a damaged file.
+        while stack in self._nodes and len(found) < len(self._nodes):
+            stack, frame = self._nodes[stack]
+            found.append(frame)
+        return found[::-1]
+
+    def python_line(self, stack: int) -> Frame | None:
+        """The innermost Python frame of the program's own code, else of any code."""
+        python = [frame for frame in reversed(self.frames(stack)) if frame.kind == "python"]
+        own = (frame for frame in python if not _LIBRARY_FILE.search(frame.file or ""))
+        return next(own, python[0] if python else None)
+
+    def of_calls(self, regions: Regions) -> Ints:
+        """The stack that made each call, or NULL."""
+        return look_up(*self._by_event, regions.event_id)
+
+    def of_work(self, work: Work) -> Ints:
+        """The stack that launched each kernel or copy, or NULL. A graph node has its capture's."""
+        if len(self._by_event[0]) == 0:
+            return np.full(len(work), NULL, np.int64)
+        nodes, captures = self._tables.integers("gputap_graph_node", "id", "capture_stack_id")
+        captured = look_up(*self._by_correlation, look_up(nodes, captures, work.event_id))
+        return np.where(captured != NULL, captured, look_up(*self._by_correlation, work.stack_id))
+
+    @cached_property
+    def samples(self) -> CpuSamples:
+        columns = ("tid", "timestamp", "call_stack_id", "weight_ns", "is_running", "holds_gil")
+        return CpuSamples(*self._tables.integers("gputap_cpu_sample", *columns))
+
+    @cached_property
+    def _nodes(self) -> dict[int, tuple[int, Frame]]:
+        frames = {
+            r["id"]: Frame(r["function"], r["file"], r["line"], r["module"], r["kind"])
+            for r in self._tables.rows("gputap_frame")
+        }
+        columns = self._tables.integers("gputap_stack", "id", "parent_id", "frame_id")
+        return {
+            row: (parent, frames[frame])
+            for row, parent, frame in zip(*(column.tolist() for column in columns), strict=True)
+            if frame in frames
+        }
+
+    @cached_property
+    def _by_event(self) -> tuple[Ints, Ints]:
+        events, stacks = self._tables.integers("gputap_call", "id", "call_stack_id")
+        return events[stacks != NULL], stacks[stacks != NULL]
+
+    @cached_property
+    def _by_correlation(self) -> tuple[Ints, Ints]:
+        events, stacks = self._by_event
+        ids, correlation_ids = self._tables.integers("rocpd_event", "id", "stack_id")
+        correlation = look_up(ids, correlation_ids, events)
+        return correlation[correlation > 0], stacks[correlation > 0]
