@@ -1,0 +1,1 @@
+"""Turns places in GPU code objects into kernels, instructions and source lines."""
