@@ -7,6 +7,8 @@ NULL = -(2**63)
 
 API_CATEGORIES = frozenset({"cuda_api", "hip_api", "hsa_api", "rccl_api"})
 MARKER_CATEGORY = "marker_api"
+SAMPLING_CATEGORIES = ("timer_sampling", "overflow_sampling")
+"""rocprof-sys stores each frame of a CPU sample as a region of one of these."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Thread:
     name: str | None
     start_ns: int | None
     end_ns: int | None
+    internal_id: int | None = None
+    is_tool: bool = False
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,22 @@ class Texts:
             return strings
         return [strings[code] if code >= 0 else "" for code in self.codes.tolist()]
 
+    def factorize(self) -> tuple[Ints, list[str]]:
+        """Each row's index into a list of the distinct strings, for a column as it was read."""
+        codes, first = number_distinct(self.offsets, self.data)
+        data = self.data.tobytes()
+        bounds = zip(self.offsets[first].tolist(), self.offsets[first + 1].tolist(), strict=True)
+        return codes, [decode_text(data[a:b]) for a, b in bounds]
+
+
+def number_distinct(offsets: Ints, data: NDArray[Any]) -> tuple[Ints, Ints]:
+    """Numbers runs of bytes in order of appearance: each run's code, and each code's first run."""
+    codes, first = np.empty((2, len(offsets) - 1), np.int64)
+    count = _library().gputap_factorize(
+        offsets.ctypes.data, data.ctypes.data, len(codes), codes.ctypes.data, first.ctypes.data
+    )
+    return codes, first[:count]
+
 
 class Blobs(Texts):
     """Laid out as `Texts`, but stored as BLOBs."""
@@ -85,6 +101,8 @@ def _library() -> ctypes.CDLL:
     ):
         function = getattr(library, f"gputap_sqlite_{name}")
         function.restype, function.argtypes = result, parameters
+    library.gputap_factorize.restype = c_int64
+    library.gputap_factorize.argtypes = (c_void_p, c_void_p, c_int64, c_void_p, c_void_p)
     return library
 
 

@@ -1,183 +1,164 @@
 """One process of a trace, read the same way whichever rocpd dialect holds it."""
 
+import copy
 import json
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gputap._native.sqlite import Ints, Texts
-from gputap.errors import TraceError
-from gputap.model import MARKER_CATEGORY, NULL, Agent, Loss, Note, Process, Thread
-from gputap.store.columns import Copies, Kernels, Regions, look_up
+from gputap._native.sqlite import Ints, Kind, Texts
+from gputap.model import MARKER_CATEGORY, NULL, SAMPLING_CATEGORIES
+from gputap.store.catalog import Catalog, Naming
+from gputap.store.columns import Copies, Kernels, Regions, find_rows, look_up, pick
+from gputap.store.layout import find_processes
 from gputap.store.stacks import Stacks
-from gputap.store.tables import Tables, find_processes
+from gputap.store.tables import Tables, literal
 
-_CATEGORY_WORDS = {
-    "cuda": "cuda_api",
-    "hip": "hip_api",
-    "hsa": "hsa_api",
-    "rccl": "rccl_api",
-    "marker": MARKER_CATEGORY,
-}
+PART_ROWS = 1 << 18
+_LARGE_TABLES = ["rocpd_region", "rocpd_kernel_dispatch", "rocpd_memory_copy", "rocpd_sample"]
+_READ_PER_PART = ("regions", "kernels", "copies", "marks")
 
 
-def normal_category(stored: str) -> str:
-    """HIP_RUNTIME_API_EXT and rocm_hip_api are both hip_api."""
-    name = stored.lower().removeprefix("rocm_")
-    return _CATEGORY_WORDS.get(name.partition("_")[0], name) if "_api" in name else name
-
-
-class ProcessTrace:
+class ProcessTrace(Catalog):
     """Each table is read when first asked for. Rows come in no particular order."""
 
-    def __init__(self, tables: Tables) -> None:
-        self.tables = tables
+    def __init__(self, tables: Tables, naming: Naming | None = None) -> None:
+        super().__init__(tables, naming or Naming())
         self.stacks = Stacks(tables)
-        self.names: list[str] = [""]
-        self._codes = {"": 0}
 
-    def code(self, name: str) -> int:
-        """The index of `name` in `names`. Equal names have equal codes."""
-        code = self._codes.setdefault(name, len(self.names))
-        if code == len(self.names):
-            self.names.append(name)
-        return code
-
-    def string_codes(self, string_ids: Ints) -> Ints:
-        """Turns rocpd_string row ids into indices of `names`."""
-        return look_up(*self._strings, string_ids, missing=0)
+    def parts(self) -> Iterator[Self]:
+        """This process in pieces of bounded size, by start time. They share `names`."""
+        pieces = self.tables.split(_LARGE_TABLES, PART_ROWS)
+        if len(pieces) > 1:
+            # What is read before the copy is read once for all.
+            _ = self._strings, self.threads, self.agents, self.kernel_symbols, self.info
+        for tables in pieces:
+            part = copy.copy(self)
+            part.tables = tables
+            for name in _READ_PER_PART:
+                vars(part).pop(name, None)
+            yield part
 
     def in_categories(self, regions: Regions, *categories: str) -> NDArray[np.bool_]:
         return np.isin(regions.category, [self.code(category) for category in categories])
 
     @cached_property
-    def metadata(self) -> dict[str, str]:
-        return {row["tag"]: row["value"] for row in self.tables.rows("gputap_metadata")}
-
-    @cached_property
-    def info(self) -> Process:
-        processes, nodes = (self.tables.rows(f"rocpd_info_{t}") for t in ("process", "node"))
-        if not processes:
-            raise TraceError(f"{self.tables.path} describes no process")
-        row = processes[0]
-        return Process(
-            guid=row["guid"],
-            pid=row["pid"],
-            ppid=row["ppid"],
-            host=(nodes[0]["hostname"] if nodes else None) or "",
-            command=row["command"] or "",
-            start_ns=row["start"] or None,
-            end_ns=row["end"] or None,
-            rank=int(self.metadata["rank"]) if "rank" in self.metadata else None,
-        )
-
-    @cached_property
-    def threads(self) -> dict[int, Thread]:
-        return {
-            r["id"]: Thread(r["id"], r["tid"], r["name"], r["start"] or None, r["end"] or None)
-            for r in self.tables.rows("rocpd_info_thread")
-        }
-
-    @cached_property
-    def agents(self) -> dict[int, Agent]:
-        return {
-            r["id"]: Agent(
-                r["id"], r["type"], r["type_index"], r["product_name"] or r["name"] or ""
-            )
-            for r in self.tables.rows("rocpd_info_agent")
-        }
-
-    @cached_property
-    def losses(self) -> list[Loss]:
-        return [Loss(r["name"], r["count"], r["detail"]) for r in self.tables.rows("gputap_loss")]
-
-    @cached_property
-    def notes(self) -> list[Note]:
-        return [Note(row["topic"], row["text"]) for row in self.tables.rows("gputap_note")]
-
-    @cached_property
     def regions(self) -> Regions:
-        event_id, name_id, thread, start, end = self.tables.integers(
+        event_id, name_id, *rest = self.tables.integers(
             "rocpd_region", "event_id", "name_id", "tid", "start", "end"
         )
-        ids, category_id, stack_id, parent = self._events
-        stored, inverse = np.unique(
-            self.string_codes(look_up(ids, category_id, event_id)), return_inverse=True
+        return self._described(event_id, name_id, *rest)
+
+    @cached_property
+    def marks(self) -> Regions:
+        """Instants: the samples that are neither a counter's value nor a frame of a stack."""
+        event_id, track, time = self.tables.integers(
+            "rocpd_sample", "event_id", "track_id", "timestamp"
         )
-        normal = np.array([self.code(normal_category(self.names[c])) for c in stored], np.int64)
-        message = look_up(*self._marker_messages, event_id)
-        return Regions(
-            event_id=event_id,
-            stack_id=look_up(ids, stack_id, event_id, missing=0),
-            name=np.where(message != NULL, message, self.string_codes(name_id)),
-            thread=thread,
-            start=start,
-            end=end,
-            category=normal[inverse],
-            parent_stack_id=look_up(ids, parent, event_id, missing=0),
+        (counted,) = self.tables.integers("rocpd_pmc_event", "event_id", events=event_id)
+        kept = find_rows(counted, event_id) < 0
+        tracks, name_id, thread = self.tables.integers("rocpd_track", "id", "name_id", "tid")
+        rows = find_rows(tracks, track[kept])
+        marks = self._described(
+            event_id[kept], pick(name_id, rows), pick(thread, rows), time[kept], time[kept]
         )
+        return marks.take(~self.in_categories(marks, *SAMPLING_CATEGORIES))
 
     @cached_property
     def kernels(self) -> Kernels:
-        event_id, symbol, *rest = self.tables.integers(
-            "rocpd_kernel_dispatch",
-            *("event_id", "kernel_id", "tid", "start", "end"),
-            *("agent_id", "stream_id", "queue_id", "dispatch_id"),
-        )
-        symbols = self.tables.rows("rocpd_info_kernel_symbol")
-        shown = [(row["display_name"] or row["kernel_name"] or "") for row in symbols]
-        codes = [self.code(n.removesuffix(" [clone .kd]").removesuffix(".kd")) for n in shown]
-        ids = np.array([row["id"] for row in symbols], np.int64)
-        name = look_up(ids, np.array(codes, np.int64), symbol, missing=0)
-        return Kernels(event_id, self._stack_ids(event_id), name, *rest)
+        return self.kernels_with()[0]
 
     @cached_property
     def copies(self) -> Copies:
-        event_id, name_id, thread, start, end, source, target, *rest = self.tables.integers(
-            "rocpd_memory_copy",
-            *("event_id", "name_id", "tid", "start", "end", "src_agent_id", "dst_agent_id"),
-            *("stream_id", "queue_id", "size"),
-        )
+        return self.copies_with()[0]
+
+    def kernels_with(self, *extra: str) -> tuple[Kernels, dict[str, Ints]]:
+        """The kernels, and more integer columns of rocpd_kernel_dispatch."""
+        plain = ("tid", "start", "end", "agent_id", "stream_id", "queue_id", "dispatch_id")
+        read = self._read("rocpd_kernel_dispatch", "kernel_id", "region_name_id", *plain, *extra)
+        name = self.kernel_names(read["kernel_id"], read["region_name_id"])
+        return Kernels(
+            read["event_id"], read["stack_id"], name, *map(read.__getitem__, plain)
+        ), read
+
+    def copies_with(self, *extra: str) -> tuple[Copies, dict[str, Ints]]:
+        """The copies, and more integer columns of rocpd_memory_copy."""
+        when, where = ("tid", "start", "end"), ("stream_id", "queue_id", "size")
+        sides = ("src_agent_id", "dst_agent_id")
+        read = self._read("rocpd_memory_copy", "name_id", *when, *where, *sides, *extra)
+        source, target = map(read.__getitem__, sides)
         gpus = [agent.row for agent in self.agents.values() if agent.type == "GPU"]
-        agent = np.where(np.isin(source, gpus), source, target)
-        name = self.string_codes(name_id)
-        return Copies(event_id, self._stack_ids(event_id), name, thread, start, end, agent, *rest)
+        copies = Copies(
+            *(read["event_id"], read["stack_id"], self.string_codes(read["name_id"])),
+            *map(read.__getitem__, when),
+            *(np.where(np.isin(source, gpus), source, target), *map(read.__getitem__, where)),
+        )
+        return copies, read
+
+    def kernel_names(self, kernel_id: Ints, region_name_id: Ints) -> Ints:
+        names = self.symbol_codes(kernel_id)
+        if not self.naming.by_marker:
+            return names
+        markers = self.string_codes(region_name_id)
+        return np.where(markers > 0, markers, names)
+
+    def region_names(self, event_id: Ints, name_id: Ints, category: Ints) -> Ints:
+        """rocprofv3 names a range after the ROCTx function and keeps its text in the event."""
+        names = self.string_codes(name_id)
+        is_marker = category == self.code(MARKER_CATEGORY)
+        for events, index, details in self.details(event_id[is_marker]):
+            texts = [self.code(str(d["message"])) if "message" in d else NULL for d in details]
+            message = look_up(events, np.array(texts, np.int64)[index], event_id)
+            names = np.where(is_marker & (message != NULL), message, names)
+        return names
+
+    def details(self, events: Ints) -> Iterator[tuple[Ints, Ints, list[dict[str, Any]]]]:
+        """Chunks of (event_id, index, objects): the extdata of those of `events` that have any."""
+        kinds: dict[str, Kind] = {"id": "int", "extdata": "text"}
+        for chunk in self.tables.chunks("rocpd_event", kinds, "extdata != '{}'", events):
+            index, texts = chunk["extdata"].factorize()
+            yield chunk["id"], index, [json_object(text) for text in texts]
 
     def arguments(self, names: Sequence[str]) -> Iterator[tuple[Ints, Texts, Texts]]:
         """Chunks of (event_id, name, value) for the arguments with these names."""
-        listed = ", ".join("'" + name.replace("'", "''") + "'" for name in names)
-        for chunk in self.tables.chunks(
-            "rocpd_arg", {"event_id": "int", "name": "text", "value": "text"}, f"name IN ({listed})"
-        ):
+        return self._arguments(f"name IN ({', '.join(map(literal, names))})", None)
+
+    def arguments_of(self, events: Ints) -> Iterator[tuple[Ints, Texts, Texts]]:
+        """As `arguments`, for all those of these events. Some of other events come too."""
+        return self._arguments("1", events)
+
+    def _arguments(self, where: str, events: Ints | None) -> Iterator[tuple[Ints, Texts, Texts]]:
+        kinds: dict[str, Kind] = {"event_id": "int", "name": "text", "value": "text"}
+        for chunk in self.tables.chunks("rocpd_arg", kinds, where, events):
             yield chunk["event_id"], chunk["name"], chunk["value"]
 
-    def _stack_ids(self, event_id: Ints) -> Ints:
-        ids, _, stack_id, _ = self._events
-        return look_up(ids, stack_id, event_id, missing=0)
+    def _read(self, table: str, *names: str) -> dict[str, Ints]:
+        unique = dict.fromkeys(["event_id", *names])
+        read = dict(zip(unique, self.tables.integers(table, *unique), strict=True))
+        (stack_id,) = self.tables.of_events("rocpd_event", read["event_id"], "stack_id")
+        return {**read, "stack_id": np.maximum(stack_id, 0)}
 
-    @cached_property
-    def _events(self) -> list[Ints]:
-        return self.tables.integers(
-            "rocpd_event", "id", "category_id", "stack_id", "parent_stack_id"
+    def _described(self, event_id: Ints, name_id: Ints, *thread_and_times: Ints) -> Regions:
+        category_id, stack_id, parent = self.tables.of_events(
+            "rocpd_event", event_id, "category_id", "stack_id", "parent_stack_id"
         )
+        category = self.category_codes(category_id)
+        name = self.region_names(event_id, name_id, category)
+        rest = (*thread_and_times, category, np.maximum(parent, 0))
+        return Regions(event_id, np.maximum(stack_id, 0), name, *rest)
 
-    @cached_property
-    def _strings(self) -> tuple[Ints, Ints]:
-        rows = self.tables.rows("rocpd_string")
-        codes = [self.code(row["string"]) for row in rows]
-        return np.array([row["id"] for row in rows], np.int64), np.array(codes, np.int64)
 
-    @cached_property
-    def _marker_messages(self) -> tuple[Ints, Ints]:
-        """rocprofv3 names a range after the ROCTx function and keeps its text in the event."""
-        rows = self.tables.rows(
-            "rocpd_event", "extdata LIKE '%\"message\"%' AND json_valid(extdata)"
-        )
-        codes = [self.code(str(json.loads(row["extdata"]).get("message"))) for row in rows]
-        return np.array([row["id"] for row in rows], np.int64), np.array(codes, np.int64)
+def json_object(text: str | None) -> dict[str, Any]:
+    """Empty for anything else: rocprof-sys leaves empty strings in its JSON columns."""
+    try:
+        value = json.loads(text or "{}")
+    except (ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
 
 
 def read_database(path: Path) -> list[ProcessTrace]:

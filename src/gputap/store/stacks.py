@@ -8,15 +8,16 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gputap._native.sqlite import Ints
+from gputap._native.sqlite import Ints, Kind
 from gputap.model import NULL
-from gputap.store.columns import Regions, Work, look_up
+from gputap.store.columns import Regions, SortedIndex, Work
 from gputap.store.tables import Tables
 
 FrameKind = Literal["python", "native", "inlined"]
 
 # Installed packages, the standard library, frozen modules, and Kineto's shortened paths.
 _LIBRARY_FILE = re.compile(r"(site|dist)-packages/|/lib(64)?/python3\.\d+t?/|^<frozen |^torch/")
+_HAS_STACK = "call_stack_id IS NOT NULL"
 
 
 @dataclass(frozen=True)
@@ -96,15 +97,15 @@ class Stacks:
 
     def of_calls(self, regions: Regions) -> Ints:
         """The stack that made each call, or NULL."""
-        return look_up(*self._by_event, regions.event_id)
+        return self._tables.of_events("gputap_call", regions.event_id, "call_stack_id")[0]
 
     def of_work(self, work: Work) -> Ints:
         """The stack that launched each kernel or copy, or NULL. A graph node has its capture's."""
-        if len(self._by_event[0]) == 0:
+        if len(self._by_correlation) == 0:
             return np.full(len(work), NULL, np.int64)
-        nodes, captures = self._tables.integers("gputap_graph_node", "id", "capture_stack_id")
-        captured = look_up(*self._by_correlation, look_up(nodes, captures, work.event_id))
-        return np.where(captured != NULL, captured, look_up(*self._by_correlation, work.stack_id))
+        (capture,) = self._tables.of_events("gputap_graph_node", work.event_id, "capture_stack_id")
+        captured = self._by_correlation.first(capture)
+        return np.where(captured != NULL, captured, self._by_correlation.first(work.stack_id))
 
     @cached_property
     def samples(self) -> CpuSamples:
@@ -125,13 +126,10 @@ class Stacks:
         }
 
     @cached_property
-    def _by_event(self) -> tuple[Ints, Ints]:
-        events, stacks = self._tables.integers("gputap_call", "id", "call_stack_id")
-        return events[stacks != NULL], stacks[stacks != NULL]
-
-    @cached_property
-    def _by_correlation(self) -> tuple[Ints, Ints]:
-        events, stacks = self._by_event
-        ids, correlation_ids = self._tables.integers("rocpd_event", "id", "stack_id")
-        correlation = look_up(ids, correlation_ids, events)
-        return correlation[correlation > 0], stacks[correlation > 0]
+    def _by_correlation(self) -> SortedIndex:
+        found = [np.empty((2, 0), np.int64)]
+        kinds: dict[str, Kind] = {"id": "int", "call_stack_id": "int"}
+        for calls in self._tables.chunks("gputap_call", kinds, _HAS_STACK):
+            (correlation,) = self._tables.of_events("rocpd_event", calls["id"], "stack_id")
+            found.append(np.stack([correlation, calls["call_stack_id"]])[:, correlation > 0])
+        return SortedIndex(*np.concatenate(found, axis=1))

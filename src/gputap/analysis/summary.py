@@ -1,0 +1,176 @@
+"""Where did the time go? Statistics of kernels, calls, copies and marker ranges by name."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gputap._native.sqlite import Ints
+from gputap.analysis.tally import Statistic, Tally, moments_by
+from gputap.model import MARKER_CATEGORY, SAMPLING_CATEGORIES, Note
+from gputap.store.columns import distinct_rows
+from gputap.store.counters import Counters
+from gputap.store.parallel import map_processes
+from gputap.store.reader import ProcessTrace
+
+KERNELS, COPIES = "kernel_dispatch", "memory_copy"
+UNTIMED = "rows_without_valid_times"
+UNTIMED_DETAIL = "they end before they start or lack a time, and are left out"
+
+
+@dataclass(frozen=True)
+class KernelCounter:
+    """A hardware counter over the dispatches of one kernel that measured it."""
+
+    kernel: str
+    counter: str
+    dispatches: int
+    total: float
+    mean: float
+
+
+@dataclass(frozen=True)
+class Summary:
+    kernels: list[Statistic]
+    api: list[Statistic]
+    copies: list[Statistic]
+    markers: list[Statistic]
+    other: list[Statistic]
+    """Ranges of any other category, such as PyTorch's operators."""
+    marks: dict[str, int]
+    counters: list[KernelCounter]
+    domains: list[Statistic]
+    """One row a category."""
+    losses: dict[str, int]
+    loss_details: dict[str, str]
+    notes: list[Note]
+
+
+@dataclass
+class Tallies:
+    by_category: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    marks: Counter[str] = field(default_factory=Counter)
+    counter_totals: defaultdict[tuple[str, str], float] = field(
+        default_factory=lambda: defaultdict(float)
+    )
+    counter_dispatches: Counter[tuple[str, str]] = field(default_factory=Counter)
+    untimed: int = 0
+
+    def update(self, other: "Tallies") -> None:
+        for category, tally in other.by_category.items():
+            self.by_category[category].update(tally)
+        for key, total in other.counter_totals.items():
+            self.counter_totals[key] += total
+        self.marks.update(other.marks)
+        self.counter_dispatches.update(other.counter_dispatches)
+        self.untimed += other.untimed
+
+    def domains(self) -> Tally:
+        whole = Tally()
+        for category, tally in self.by_category.items():
+            for moments in tally.moments.values():
+                whole.add(category, moments)
+        return whole
+
+
+def summarize(processes: Sequence[ProcessTrace], categories: Sequence[str] = ()) -> Summary:
+    """With `categories`, only the calls and ranges whose category starts with one of them count."""
+    tallies = tally(processes)
+    lists: defaultdict[str, Tally] = defaultdict(Tally)
+    prefixes = (KERNELS, COPIES, *(name.lower() for name in categories or [""]))
+    for category in list(tallies.by_category):
+        if category.startswith(prefixes):
+            lists[_list_of(category)].update(tallies.by_category[category])
+        else:
+            del tallies.by_category[category]
+    losses = Counter({UNTIMED: tallies.untimed})
+    details = {UNTIMED: UNTIMED_DETAIL}
+    for loss in (loss for process in processes for loss in process.losses):
+        losses[loss.name] += loss.count
+        details.setdefault(loss.name, loss.detail)
+    losses = +losses
+    totals = tallies.counter_totals
+    return Summary(
+        **{
+            key: lists[key].statistics() for key in ("kernels", "api", "copies", "markers", "other")
+        },
+        marks=dict(tallies.marks.most_common()),
+        counters=[
+            KernelCounter(*key, count, totals[key], totals[key] / count)
+            for key, count in sorted(tallies.counter_dispatches.items())
+        ],
+        domains=tallies.domains().statistics(),
+        losses=dict(losses.most_common()),
+        loss_details={name: details[name] for name in losses},
+        notes=list(dict.fromkeys(note for process in processes for note in process.notes)),
+    )
+
+
+def tally(processes: Sequence[ProcessTrace]) -> Tallies:
+    whole = Tallies()
+    for tallies in map_processes(_tally_process, processes):
+        whole.update(tallies)
+    return whole
+
+
+def _list_of(category: str) -> str:
+    named = {KERNELS: "kernels", COPIES: "copies", MARKER_CATEGORY: "markers"}
+    return named.get(category, "api" if category.endswith("_api") else "other")
+
+
+def _tally_process(process: ProcessTrace) -> Tallies:
+    tallies, names = Tallies(), process.names
+    for category, name, start, end in _timed_rows(process):
+        kept = (start >= 0) & (end >= start)
+        tallies.untimed += int(np.count_nonzero(~kept))
+        for (kind, code), moments in moments_by((end - start)[kept], category[kept], name[kept]):
+            if names[kind] not in SAMPLING_CATEGORIES:
+                tallies.by_category[names[kind]].add(names[code], moments)
+    if not process.tables.is_empty("rocpd_sample"):
+        for part in process.parts():
+            codes, counts = np.unique(part.marks.name, return_counts=True)
+            tallies.marks.update({names[c]: int(n) for c, n in zip(codes, counts, strict=True)})
+    if not process.tables.is_empty("rocpd_pmc_event"):
+        _tally_counters(process, tallies)
+    return tallies
+
+
+def _timed_rows(process: ProcessTrace) -> Iterator[tuple[Ints, Ints, Ints, Ints]]:
+    """Chunks of category, name, start and end. Reading no other column is most of the speed."""
+
+    def read(table: str, *columns: str) -> Iterator[list[Ints]]:
+        for chunk in process.tables.chunks(table, dict.fromkeys(("start", "end", *columns), "int")):
+            yield list(chunk.values())
+
+    tools = ", ".join(map(str, process.tool_threads.tolist()))
+    for chunk in process.tables.chunks(
+        "rocpd_region",
+        dict.fromkeys(("start", "end", "event_id", "name_id"), "int"),
+        f"tid NOT IN ({tools})",
+    ):
+        start, end, event_id, name_id = chunk.values()
+        (category_id,) = process.tables.of_events("rocpd_event", event_id, "category_id")
+        category = process.category_codes(category_id)
+        yield category, process.region_names(event_id, name_id, category), start, end
+    for start, end, symbol, marker in read("rocpd_kernel_dispatch", "kernel_id", "region_name_id"):
+        category = np.full(len(start), process.code(KERNELS))
+        yield category, process.kernel_names(symbol, marker), start, end
+    for start, end, name_id in read("rocpd_memory_copy", "name_id"):
+        yield np.full(len(start), process.code(COPIES)), process.string_codes(name_id), start, end
+
+
+def _tally_counters(process: ProcessTrace, tallies: Tallies) -> None:
+    counters = Counters(process)
+    columns = ("event_id", "kernel_id", "region_name_id")
+    for chunk in process.tables.chunks("rocpd_kernel_dispatch", dict.fromkeys(columns, "int")):
+        found = counters.of_events(chunk["event_id"])
+        kernel = process.kernel_names(chunk["kernel_id"], chunk["region_name_id"])[found.row]
+        group, pairs = distinct_rows(kernel, found.name)
+        sums, counts = np.bincount(group, found.value), np.bincount(group)
+        for (name, counter), total, count in zip(
+            pairs, sums.tolist(), counts.tolist(), strict=True
+        ):
+            key = process.names[name], process.names[counter]
+            tallies.counter_totals[key] += total
+            tallies.counter_dispatches[key] += count

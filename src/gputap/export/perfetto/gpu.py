@@ -1,0 +1,77 @@
+"""Draws what the GPUs did: kernels, copies and memsets."""
+
+import numpy as np
+
+from gputap._native.sqlite import Ints
+from gputap.export.perfetto.canvas import Canvas
+from gputap.export.perfetto.timeline import Slices
+from gputap.model import NULL
+from gputap.store.columns import Work, map_rows
+from gputap.store.reader import ProcessTrace
+
+_GRID, _WORKGROUP = ([f"{name}_size_{axis}" for axis in "xyz"] for name in ("grid", "workgroup"))
+_SEGMENTS = {"LDS_Block_Size": "group_segment_size", "Scratch_Size": "private_segment_size"}
+_GRAPH = ("graph_exec_id", "graph_node_id")
+
+
+def draw_work(canvas: Canvas, part: ProcessTrace) -> None:
+    canvas.timeline.draw([_kernels(canvas, part), _copies(canvas, part)], may_nest=False)
+
+
+def _kernels(canvas: Canvas, part: ProcessTrace) -> Slices:
+    kernels, read = part.kernels_with(*_GRID, *_WORKGROUP, *_SEGMENTS.values(), *_GRAPH)
+    slices = _work(canvas, part, kernels, "kernel_dispatch", read)
+    grid, workgroup = ([read[name] for name in names] for names in (_GRID, _WORKGROUP))
+    # rocpd counts a grid in work-items, and a CUDA or HIP programmer in blocks.
+    blocks = [
+        -(-np.maximum(items, 0) // np.maximum(size, 1))
+        for items, size in zip(grid, workgroup, strict=True)
+    ]
+    for name, sizes in (("grid", blocks), ("block", workgroup)):
+        slices.labels(name, _dimensions, *sizes)
+    for name, sizes in (("grid_size", grid), ("workgroup_size", workgroup)):
+        slices.numbers(name, np.where(sizes[0] > 0, np.prod(sizes, axis=0), NULL))
+    for name, column in _SEGMENTS.items():
+        slices.numbers(name, read[column])
+    slices.numbers("dispatch_id", kernels.dispatch_id)
+    if part.naming.by_marker:
+        slices.texts("kernel_name", part.symbol_codes(read["kernel_id"]))
+    return slices
+
+
+def _copies(canvas: Canvas, part: ProcessTrace) -> Slices:
+    def agent_name(row: int) -> str:
+        agent = part.agents.get(row)
+        return f"{agent.type} {agent.index}" if agent else ""
+
+    copies, read = part.copies_with(*_GRAPH)
+    slices = _work(canvas, part, copies, "memory_copy", read)
+    slices.numbers("copy_bytes", copies.size)
+    slices.labels("src_agent", agent_name, read["src_agent_id"])
+    slices.labels("dst_agent", agent_name, read["dst_agent_id"])
+    return slices
+
+
+def _work(
+    canvas: Canvas, part: ProcessTrace, work: Work, category: str, read: dict[str, Ints]
+) -> Slices:
+    tracks = canvas.tracks
+    if not canvas.style.by_queue:
+        track = map_rows(tracks.stream, work.agent, work.stream)
+    elif category == "memory_copy":
+        track = map_rows(lambda agent: tracks.named(tracks.agent(agent), "Copies", -1), work.agent)
+    else:
+        track = map_rows(tracks.queue, work.agent, work.queue)
+    slices = canvas.slices(work, track, np.full(len(work), part.code(category)))
+    slices.numbers("stream_id", work.stream)
+    graph, node = part.tables.of_events("gputap_graph_node", work.event_id, "graph_id", "node_id")
+    in_amds_graph = read["graph_exec_id"] > 0
+    slices.numbers("graph_id", np.where(in_amds_graph, read["graph_exec_id"], graph))
+    slices.numbers("graph_node_id", np.where(in_amds_graph, read["graph_node_id"], node))
+    slices.labels("python_stack", canvas.stack_text, part.stacks.of_work(work))
+    canvas.flows.to_work(slices, work.event_id)
+    return slices
+
+
+def _dimensions(*sizes: int) -> str:
+    return "({}, {}, {})".format(*sizes) if min(sizes) > 0 else ""

@@ -1,0 +1,90 @@
+"""Draws what the threads did: calls, marker ranges, marks and CPU samples."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from gputap._native.timeline import Events, Field, FieldKind
+from gputap.export.perfetto.canvas import Canvas
+from gputap.export.perfetto.timeline import Slices
+from gputap.model import API_CATEGORIES, MARKER_CATEGORY, NULL, SAMPLING_CATEGORIES
+from gputap.store.columns import Regions, SortedIndex, find_rows, map_rows
+from gputap.store.reader import ProcessTrace
+
+_SAMPLES_TRACK = "CPU samples"
+_CALL_COLUMNS = ("result_id", "kernel_name_id", "call_stack_id", "is_open", "is_captured")
+
+
+def draw_regions(canvas: Canvas, part: ProcessTrace) -> None:
+    regions, tracks = part.regions, canvas.tracks
+    if len(regions) == 0:
+        return
+
+    def track(thread: int, is_frame: int) -> int:
+        own = tracks.thread(thread)
+        return tracks.named(own, _SAMPLES_TRACK) if is_frame else own
+
+    is_frame = part.in_categories(regions, *SAMPLING_CATEGORIES).astype(np.int64)
+    slices = canvas.slices(regions, map_rows(track, regions.thread, is_frame), regions.category)
+    result, kernel, stack, *flags = part.tables.of_events(
+        "gputap_call", regions.event_id, *_CALL_COLUMNS
+    )
+    slices.texts("return", part.string_codes(result))
+    slices.texts("kernel_name", part.string_codes(kernel))
+    slices.labels("python_stack", canvas.stack_text, stack)
+    for name, flag in zip(_CALL_COLUMNS[-2:], flags, strict=True):
+        slices.numbers(name, np.where(flag == 1, 1, NULL))
+    _annotate(canvas, part, slices, regions)
+    is_marker = part.in_categories(regions, MARKER_CATEGORY)
+    canvas.flows.from_calls(slices, np.where(is_marker, 0, regions.stack_id))
+    canvas.timeline.draw([slices], may_nest=True)
+
+
+def draw_marks(canvas: Canvas, part: ProcessTrace) -> None:
+    marks = part.marks
+    if len(marks):
+        slices = canvas.slices(marks, map_rows(canvas.tracks.thread, marks.thread), marks.category)
+        _annotate(canvas, part, slices, marks)
+        canvas.timeline.draw_instants(slices)
+
+
+def draw_cpu_samples(canvas: Canvas) -> None:
+    """An instant for each, named after its innermost function."""
+    process, tracks = canvas.process, canvas.tracks
+
+    def innermost(stack: int) -> int:
+        frames = process.stacks.frames(stack)
+        return process.code(frames[-1].function if frames else "(no stack)")
+
+    columns = ("tid", "timestamp", "call_stack_id", "is_running", "holds_gil")
+    for chunk in process.tables.chunks("gputap_cpu_sample", dict.fromkeys(columns, "int")):
+        thread, time, stack, is_running, holds_gil = chunk.values()
+        track = map_rows(lambda row: tracks.named(tracks.thread(row), _SAMPLES_TRACK), thread)
+        category = np.full(len(time), process.code("cpu_sample"))
+        samples = Slices(process, Events(track, time, time, map_rows(innermost, stack), category))
+        samples.labels("stack", canvas.stack_text, stack)
+        samples.numbers("is_running", is_running)
+        samples.numbers("holds_gil", holds_gil)
+        canvas.timeline.draw_instants(samples)
+
+
+def _annotate(canvas: Canvas, part: ProcessTrace, slices: Slices, regions: Regions) -> None:
+    """Arguments, and what rocprofv3 keeps in the event instead, as for a page fault."""
+    canvas.annotate_arguments(slices, regions.event_id)
+    others = regions.event_id[~part.in_categories(regions, *API_CATEGORIES)]
+    for events, index, objects in part.details(others if canvas.style.arguments else others[:0]):
+        entries = [
+            (number, part.code(key), part.code(_text(value)))
+            for number, details in enumerate(objects)
+            for key, value in details.items()
+            if key != "message"
+        ]
+        owner, names, values = np.array(entries, np.int64).reshape(-1, 3).T
+        which, entry = SortedIndex(owner, np.arange(len(owner))).every(index)
+        rows = find_rows(regions.event_id, events)[which]
+        slices.fields.append(Field(FieldKind.INTERNED, rows, names[entry], values[entry]))
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)

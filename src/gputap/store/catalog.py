@@ -1,0 +1,166 @@
+"""What a process's events refer to: names, threads, agents, and facts about the recording."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gputap._native.sqlite import Ints
+from gputap.errors import TraceError
+from gputap.model import MARKER_CATEGORY, Agent, Loss, Note, Process, Thread
+from gputap.store.columns import distinct_rows, look_up
+from gputap.store.kernel_names import Spelling, spell
+from gputap.store.tables import Tables
+
+_CATEGORY_WORDS = {
+    "marker": MARKER_CATEGORY,
+    "cuda": "cuda_api",
+    "hip": "hip_api",
+    "hsa": "hsa_api",
+    "rccl": "rccl_api",
+}
+
+
+def normal_category(stored: str) -> str:
+    """HIP_RUNTIME_API_EXT and rocm_hip_api are both hip_api."""
+    name = stored.lower().removeprefix("rocm_")
+    words = name.split("_")
+    known = (normal for word, normal in _CATEGORY_WORDS.items() if word in words)
+    return next(known, name) if "api" in words else name
+
+
+@dataclass(frozen=True)
+class Naming:
+    """How to name kernels. With `by_marker`, one launched in a marker range takes its name."""
+
+    spelling: Spelling = "demangled"
+    by_marker: bool = False
+
+
+class Catalog:
+    """The small tables. Each is read when first asked for."""
+
+    def __init__(self, tables: Tables, naming: Naming) -> None:
+        self.tables = tables
+        self.naming = naming
+        self.names: list[str] = [""]
+        self._codes = {"": 0}
+
+    def code(self, name: str) -> int:
+        """The index of `name` in `names`. Equal names have equal codes."""
+        code = self._codes.setdefault(name, len(self.names))
+        if code == len(self.names):
+            self.names.append(name)
+        return code
+
+    def codes(self, names: list[str]) -> Ints:
+        return np.fromiter(map(self.code, names), np.int64, len(names))
+
+    def string_codes(self, string_ids: Ints) -> Ints:
+        """Turns rocpd_string row ids into indices of `names`."""
+        return look_up(*self._strings, string_ids, missing=0)
+
+    def category_codes(self, string_ids: Ints) -> Ints:
+        """As `string_codes`, for `normal_category` of each string."""
+        inverse, distinct = distinct_rows(string_ids)
+        stored = self.string_codes(np.array(distinct, np.int64).ravel())
+        return self.codes([normal_category(self.names[code]) for code in stored])[inverse]
+
+    def symbol_codes(self, kernel_ids: Ints) -> Ints:
+        """Turns rocpd_info_kernel_symbol row ids into indices of `names`."""
+        inverse, distinct = distinct_rows(kernel_ids)
+        symbols = (self.kernel_symbols.get(row) for (row,) in distinct)
+        return self.codes([spell(s, self.naming.spelling) if s else "" for s in symbols])[inverse]
+
+    @cached_property
+    def metadata(self) -> dict[str, str]:
+        return {row["tag"]: row["value"] for row in self.tables.rows("gputap_metadata")}
+
+    @cached_property
+    def info(self) -> Process:
+        processes, nodes = (self.tables.rows(f"rocpd_info_{t}") for t in ("process", "node"))
+        if not processes:
+            raise TraceError(f"{self.tables.path} describes no process")
+        row, rank = processes[0], self.metadata.get("rank", "")
+        return Process(
+            guid=row["guid"],
+            pid=row["pid"],
+            ppid=row["ppid"],
+            host=(nodes[0]["hostname"] if nodes else None) or "",
+            command=row["command"] or "",
+            start_ns=row["start"] or None,
+            end_ns=row["end"] or None,
+            rank=int(rank) if rank.isdecimal() else self._rank_in_environment(),
+        )
+
+    @cached_property
+    def threads(self) -> dict[int, Thread]:
+        ours = {
+            row["id"]: (row["internal_id"], bool(row["is_tool"]))
+            for row in self.tables.rows("gputap_thread")
+        }
+        return {
+            row: Thread(
+                row, r["tid"], r["name"], r["start"] or None, r["end"] or None, *ours.get(row, ())
+            )
+            for row, r in self._by_id("rocpd_info_thread").items()
+        }
+
+    @cached_property
+    def tool_threads(self) -> Ints:
+        return np.array([t.row for t in self.threads.values() if t.is_tool], np.int64)
+
+    @cached_property
+    def agents(self) -> dict[int, Agent]:
+        if not self.tables.has("rocpd_info_agent"):
+            return {}
+        # Its extdata is large, and of no use here.
+        cells = "id, ifnull(type, '') || '', CAST(ifnull(type_index, 0) AS INTEGER),"
+        cells += " coalesce(nullif(product_name, ''), name, '') || ''"
+        return {row[0]: Agent(*row) for row in self.tables.select(cells, "rocpd_info_agent")}
+
+    @cached_property
+    def streams(self) -> dict[int, str]:
+        rows = self._by_id("rocpd_info_stream")
+        return {row: r["name"] or f"Stream {row}" for row, r in rows.items()}
+
+    @cached_property
+    def queues(self) -> dict[int, str]:
+        # rocprof-sys has left a placeholder unexpanded: `Queue {1}`.
+        return {
+            row: (r["name"] or f"Queue {row}").replace("{", "").replace("}", "")
+            for row, r in self._by_id("rocpd_info_queue").items()
+        }
+
+    @cached_property
+    def kernel_symbols(self) -> dict[int, dict[str, Any]]:
+        return self._by_id("rocpd_info_kernel_symbol")
+
+    @cached_property
+    def losses(self) -> list[Loss]:
+        return [Loss(r["name"], r["count"], r["detail"]) for r in self.tables.rows("gputap_loss")]
+
+    @cached_property
+    def notes(self) -> list[Note]:
+        return [Note(row["topic"], row["text"]) for row in self.tables.rows("gputap_note")]
+
+    def _by_id(self, table: str) -> dict[int, dict[str, Any]]:
+        return {row["id"]: row for row in self.tables.rows(table)}
+
+    def _rank_in_environment(self) -> int | None:
+        """rocprofv3 stores no rank, but the whole environment."""
+        if not self.tables.has("rocpd_info_process", "environment"):
+            return None
+        names = ("RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID")
+        cells = ", ".join(f"json_extract(environment, '$.{name}') || ''" for name in names)
+        rows = self.tables.select(cells, "rocpd_info_process", "json_valid(environment || '')")
+        return next((int(text) for row in rows for text in row if text and text.isdecimal()), None)
+
+    @cached_property
+    def _strings(self) -> tuple[Ints, Ints]:
+        found = [np.empty((2, 0), np.int64)]
+        for chunk in self.tables.chunks("rocpd_string", {"id": "int", "string": "text"}):
+            found.append(np.stack([chunk["id"], self.codes(chunk["string"].tolist())]))
+        ids, codes = np.concatenate(found, axis=1)
+        return ids, codes
