@@ -113,7 +113,9 @@ def encode_events(
     room = sum(_ENTRY_BYTES * len(rows) + len(data) for rows, _, _, data in kept)
     buffer = np.empty(room + _EVENT_BYTES * count, np.uint8)
     size = _library().gputap_encode_events(
-        _Events((sequence, kind, count, len(order)), tuple(column.ctypes.data for column in columns)),
+        _Events(
+            (sequence, kind, count, len(order)), tuple(column.ctypes.data for column in columns)
+        ),
         (_Field * len(fields))(*described),
         len(fields),
         buffer.ctypes.data,
