@@ -71,6 +71,11 @@ class Check:
     remedy: str = ""
 
 
+def is_collective_kernel(name: str) -> bool:
+    """Whether a kernel is NCCL's or RCCL's."""
+    return name.removeprefix("void ").startswith(("nccl", "rccl", "msccl"))
+
+
 def format_duration(nanoseconds: float) -> str:
     for unit, scale in (("s", 1e9), ("ms", 1e6), ("us", 1e3)):
         if abs(nanoseconds) >= scale:

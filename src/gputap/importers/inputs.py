@@ -1,27 +1,48 @@
 """Turns what the user named into the processes of one trace."""
 
-import glob
-import os
 from collections.abc import Iterable
-from pathlib import Path
 
 from gputap.errors import TraceError
+from gputap.importers.formats import Format
+from gputap.importers.output import Output, Scratch
+from gputap.importers.sources import Name, Source, find_sources
 from gputap.store.reader import ProcessTrace, read_database
 
 
-def open_inputs(inputs: Iterable[str | os.PathLike[str]]) -> list[ProcessTrace]:
-    """Takes files, folders and globs."""
-    return [process for name in inputs for path in _expand(name) for process in read_database(path)]
+def open_inputs(inputs: Iterable[Name]) -> list[ProcessTrace]:
+    """Takes files, folders and globs, of any format that has an importer."""
+    return [process for source in find_sources(inputs) for process in open_source(source)]
 
 
-def _expand(name: str | os.PathLike[str]) -> list[Path]:
-    path = Path(name)
-    if path.is_dir():
-        found = sorted(path.rglob("*.db"))
-    elif path.exists():
-        found = [path]
+def open_source(source: Source) -> list[ProcessTrace]:
+    """Other formats become temporary databases, which last as long as their processes are held."""
+    path = source.paths[0]
+    if source.format == Format.ROCPD:
+        return read_database(path)
+    output = Output(path, Scratch.shared())
+    _convert(source, output)
+    if not output.databases:
+        lost = "".join(f" ({loss.count} lost: {loss.detail})" for loss in output.losses[:1])
+        raise TraceError(f"{path} holds no events that can be used{' '.join(lost.splitlines())}")
+    return [process for database in output.databases for process in read_database(database)]
+
+
+def _convert(source: Source, output: Output) -> None:
+    path = source.paths[0]
+    if source.format == Format.KINETO:
+        from gputap.importers import kineto
+
+        kineto.convert(path, output)
+    elif source.format == Format.NSIGHT:
+        from gputap.importers import nsight
+
+        nsight.convert(path, output)
+    elif source.format == Format.ROCPROFV3_JSON:
+        from gputap.importers.rocprofv3 import json_results
+
+        json_results.convert(path, output)
     else:
-        found = sorted(map(Path, glob.glob(str(name), recursive=True)))  # noqa: PTH207
-    if not found:
-        raise TraceError(f"found no trace at {name}")
-    return found
+        from gputap.importers.rocprofv3 import csv_kinds, csv_set
+
+        kinds = {path: kind for path in source.paths if (kind := csv_kinds.read_kind(path))}
+        csv_set.convert(kinds, output)

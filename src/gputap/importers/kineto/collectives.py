@@ -1,0 +1,69 @@
+"""Which process group, and which of its operations, each communication kernel belongs to."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gputap._native.sqlite import Ints
+from gputap.importers.builder import integer
+from gputap.importers.kineto.events import Arguments, Event
+from gputap.model import NULL, is_collective_kernel
+from gputap.store.writer import DatabaseWriter, Scalar
+
+
+class Collectives:
+    """Some versions describe a collective on its kernel, and others only on its operator."""
+
+    def __init__(self) -> None:
+        self._operators: dict[int, Arguments] = {}
+        self._kernels: list[Arguments] = []
+
+    def add_operators(self, events: Sequence[Event]) -> None:
+        for event in events:
+            if event.args.collective:
+                self._operators[integer(event.args.external_id)] = _essentials(event.args)
+
+    def add_kernels(self, events: Sequence[Event]) -> Ints:
+        """Returns, for each kernel, the ticket that `write` takes; NULL if it only computes."""
+        tickets = np.full(len(events), NULL)
+        communicating = set(filter(is_collective_kernel, {event.name for event in events}))
+        for row, event in enumerate(events):
+            if event.name in communicating:
+                tickets[row] = len(self._kernels)
+                self._kernels.append(_essentials(event.args))
+        return tickets
+
+    def write(self, writer: DatabaseWriter, events: Ints, tickets: Ints) -> None:
+        rows: list[dict[str, Scalar]] = []
+        kept = (events != NULL) & (tickets != NULL)
+        for event, ticket in zip(events[kept].tolist(), tickets[kept].tolist(), strict=True):
+            kernel = self._kernels[ticket]
+            operator = self._operators.get(kernel.external_id) if kernel.external_id > 0 else None
+            known = kernel if kernel.collective else operator
+            if known is None:
+                continue
+            # Groups made by splitting can share a name, so their ranks are part of it.
+            group = None if known.group is None else f"{known.group} {known.group_ranks}".strip()
+            numbered = operator if operator and known.sequence == NULL else known
+            rows.append(
+                {
+                    "id": event,
+                    "communicator": group,
+                    "sequence": numbered.sequence,
+                    "operation": str(known.collective),
+                    "size": known.group_size,
+                }
+            )
+        writer.insert_rows("gputap_collective", rows)
+
+
+def _essentials(arguments: Arguments) -> Arguments:
+    """A copy that does not keep the text of the file alive, as raw fields do."""
+    return Arguments(
+        external_id=integer(arguments.external_id),
+        collective=arguments.collective,
+        group=arguments.group,
+        group_ranks=arguments.group_ranks,
+        group_size=integer(arguments.group_size),
+        sequence=integer(arguments.sequence),
+    )

@@ -1,0 +1,103 @@
+"""Kineto's events as typed records, and their times as exact nanoseconds."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+from msgspec import Raw, field
+
+from gputap._native.sqlite import Ints
+from gputap.importers.builder import Columns
+from gputap.importers.json_stream import decode_each
+from gputap.model import NULL
+
+_ABSENT = Raw(b"")
+# Below this many microseconds, a double tells every nanosecond from the next.
+_EXACT_FLOATS = 2.0**43
+_LATEST = 4 * 10**15
+
+
+class Arguments(msgspec.Struct, gc=False, frozen=True):
+    """Loosely typed, since versions and vendors differ. Keys not listed are passed over."""
+
+    external_id: Any = field(default=0, name="External id")
+    correlation: Any = 0
+    device: Any = NULL
+    stream: Any = NULL
+    size: Any = field(default=NULL, name="bytes")
+    grid: Any = None
+    block: Any = None
+    shared_memory: Any = field(default=NULL, name="shared memory")
+    registers: Any = field(default=NULL, name="registers per thread")
+    dims: Raw = field(default=_ABSENT, name="Input Dims")
+    types: Raw = field(default=_ABSENT, name="Input type")
+    strides: Raw = field(default=_ABSENT, name="Input Strides")
+    values: Raw = field(default=_ABSENT, name="Concrete Inputs")
+    kernel: Any = None
+    src: Any = None
+    dst: Any = None
+    source_device: Any = field(default=NULL, name="fromDevice")
+    target_device: Any = field(default=NULL, name="toDevice")
+    running_device: Any = field(default=NULL, name="inDevice")
+    graph: Any = field(default=0, name="graph id")
+    graph_node: Any = field(default=NULL, name="graph node id")
+    record_stream: Any = field(default=NULL, name="wait_on_stream")
+    record_call: Any = field(default=NULL, name="wait_on_cuda_event_record_corr_id")
+    gpu_event: Any = field(default=NULL, name="wait_on_cuda_event_id")
+    collective: Any = field(default=None, name="Collective name")
+    group: Any = field(default=None, name="Process Group Name")
+    group_ranks: Any = field(default="", name="Process Group Ranks")
+    group_size: Any = field(default=NULL, name="Group size")
+    sequence: Any = field(default=NULL, name="Seq")
+    allocated: Any = field(default=NULL, name="Bytes")
+    address: Any = field(default=NULL, name="Addr")
+    allocated_on: Any = field(default=NULL, name="Device Id")
+    name: Any = None
+
+
+class Event(msgspec.Struct, gc=False):
+    ph: str
+    cat: str = ""
+    name: str = ""
+    pid: int | str = 0
+    tid: int | str = 0
+    ts: Annotated[int, msgspec.Meta(ge=NULL, le=2**63 - 1)] | float = -1
+    dur: float = -1.0
+    args: Arguments = Arguments()
+
+
+class _ExactEvent(Event, gc=False):
+    ts: Decimal = Decimal(-1)  # type: ignore[assignment]
+
+
+def decode_events(piece: bytes) -> tuple[list[Event], list[str]]:
+    """The events of a JSON array, and what is wrong with each element that is none."""
+    events, faults = decode_each(piece, Event)
+    if not any(e.ts >= _EXACT_FLOATS and type(e.ts) is float for e in events):
+        return events, faults
+    # Unix time with decimals has more digits than a double.
+    exact, faults = decode_each(piece, _ExactEvent)
+    return list(exact), faults
+
+
+def starts(events: Sequence[Event]) -> Ints:
+    times: list[Any] = [event.ts for event in events]
+    if events and isinstance(events[0], _ExactEvent):
+        exact = [round(t * 1000) if t.is_finite() and 0 <= t < _LATEST else NULL for t in times]
+        return np.array(exact, np.int64)
+    return _nanoseconds(times)
+
+
+def intervals(events: Sequence[Event]) -> Columns:
+    start, duration = starts(events), _nanoseconds([event.dur for event in events])
+    return {"start": start, "end": np.where(duration == NULL, NULL, start + duration)}
+
+
+def _nanoseconds(microseconds: Sequence[float]) -> Ints:
+    values = np.array(microseconds, np.float64)
+    usable = (values >= 0) & (values < _LATEST)
+    fraction, whole = np.modf(np.where(usable, values, 0))
+    exact = whole.astype(np.int64) * 1000 + np.rint(fraction * 1000).astype(np.int64)
+    return np.where(usable, exact, NULL)

@@ -1,0 +1,72 @@
+"""Tells rocprofv3's CSV files apart by their columns, and finds the files of one run."""
+
+import enum
+import re
+from pathlib import Path
+
+from gputap.importers.csv_table import CsvTable
+from gputap.importers.files import UnreadableError, open_bytes
+
+
+class Kind(enum.IntEnum):
+    """In the order of import: each may refer to those before it."""
+
+    AGENTS = enum.auto()
+    CALLS = enum.auto()
+    KERNELS = enum.auto()
+    COPIES = enum.auto()
+    ALLOCATIONS = enum.auto()
+    COUNTERS = enum.auto()
+    SAMPLES = enum.auto()
+    OTHER_EVENTS = enum.auto()
+    STATISTICS = enum.auto()
+
+
+_TIMES = "start_timestamp end_timestamp"
+# The columns that tell a kind, and the others that it cannot do without. The first match wins.
+_COLUMNS = {
+    Kind.COUNTERS: ("counter_name dispatch_id", "counter_value kernel_name agent_id"),
+    Kind.KERNELS: ("kernel_name agent_id", _TIMES),
+    Kind.CALLS: ("domain function", f"thread_id {_TIMES}"),
+    Kind.COPIES: ("direction source_agent_id", _TIMES),
+    Kind.ALLOCATIONS: ("operation allocation_size", _TIMES),
+    Kind.SAMPLES: ("sample_timestamp instruction", ""),
+    Kind.AGENTS: ("node_id agent_type", ""),
+    Kind.OTHER_EVENTS: (f"kind {_TIMES}", ""),
+    Kind.STATISTICS: ("name calls", ""),
+}
+_FILE_NAME = re.compile(
+    r"(?P<run>.*?)[_-]?(?:agent_info|counter_collection(?:_trace)?|(?:pc_sampling_)?"
+    r"(?:host_trap|stochastic)|(?:kernel|regions|[a-z]+_api|memory_copy|memory_allocation"
+    r"|scratch_memory|hip_event|graph_launch|domain)_(?:trace|stats))(?:\.\w{1,3})+",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+def kind_of(names: set[str]) -> Kind | None:
+    return next((kind for kind, (own, _) in _COLUMNS.items() if names >= {*own.split()}), None)
+
+
+def read_kind(path: Path) -> Kind | None:
+    with open_bytes(path) as file:
+        names = set(CsvTable(file, kind_of).header)
+        kind = kind_of(names)
+        if kind and (lacking := [n for n in _COLUMNS[kind][1].split() if n not in names]):
+            raise UnreadableError(f"it lacks rocprofv3's column {lacking[0].title()}")
+    return kind
+
+
+def run_of(path: Path) -> Path:
+    """Equal for the files of one run. A file that was renamed is a run of its own."""
+    named = _FILE_NAME.fullmatch(path.name)
+    return path.with_name(f"{named['run']}_*") if named else path
+
+
+def sibling(path: Path, ending: str, kind: Kind) -> Path | None:
+    """The file of the same run whose name ends so, if it is there and of that kind."""
+    named = _FILE_NAME.fullmatch(path.name)
+    if not named:
+        return None
+    stem = f"{named['run']}_{ending}" if named["run"] else ending
+    found = (path.with_name(stem + suffix) for suffix in (".csv", ".csv.gz"))
+    return next((other for other in found if other.is_file() and read_kind(other) == kind), None)
