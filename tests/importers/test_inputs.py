@@ -56,7 +56,7 @@ def test_content_decides_and_the_input_stays_as_it_was(tmp_path, samples, kind):
         (b'{"a": [1, 2]}', "neither a PyTorch trace"),
         (b"\x7fELF\2", "is a program"),
         (b"NVIDIA Tegra Profiler Report", "nsys export"),
-        (b"SQLite format 3\0" + bytes(30), "cut short or damaged"),
+        (b"SQLite format 3\0" + bytes(30), "not a database"),
         (gzip.compress(b"SQLite format 3\0"), "gunzip"),
         (b"rocprofiler-sdk: [", "YAML is damaged"),
         (b"rocprofiler-sdk: 3", "lists no paths"),
@@ -111,7 +111,7 @@ def test_damage_gives_one_line_or_a_trace(tmp_path, samples, kind):
 @pytest.mark.parametrize("kind", ["kineto", "gzip", "json", "nsight", "rocpd"])
 def test_half_a_file_is_refused(tmp_path, samples, kind):
     (tmp_path / "half").write_bytes(samples[kind][: len(samples[kind]) // 2])
-    with pytest.raises(TraceError, match="cut short"):
+    with pytest.raises(TraceError, match=r"cut short|truncated"):
         open_inputs([tmp_path / "half"])
 
 

@@ -72,6 +72,12 @@ def test_bytes_that_are_no_text_stay_visible(tmp_path):
     assert events(load(tmp_path / "t.json"), "kernels")[0][0] == "ge\\xffmm"
 
 
+def test_what_kineto_writes_against_the_rules_of_json_is_read(tmp_path):
+    text = json.dumps(kineto_trace()).replace('"bytes"', '"a": inf, "b": NaN, "bytes"')
+    (tmp_path / "t.json").write_text(text.replace("Memcpy DtoH", "inf\tnan"))
+    assert events(load(tmp_path / "t.json"), "copies") == [("inf\tnan", 80_000, 82_000)]
+
+
 def test_rows_that_cannot_be_used_are_counted(tmp_path):
     trace = kineto_trace()
     trace["traceEvents"] += [7, kineto_event("cpu_op", "x", 5, -1), {"ph": "C", "name": "load"}]

@@ -119,15 +119,27 @@ def test_a_spreadsheet_makes_no_difference(tmp_path, way):
         (RUN["kernel_trace"].encode("utf-16"), "UTF-16"),
         (RUN["kernel_trace"].replace("End_", "Stop_").encode(), "lacks .* End_Timestamp"),
         (RUN["kernel_trace"].replace("Queue_Id", "Agent_Id").encode(), "two columns called"),
+        (RUN["counter_collection"].replace("Counter_Name", "X").encode(), "lacks .* Counter_Name"),
         (RUN["kernel_stats"].encode(), "only agents or statistics"),
         (csv_text(kernel_rows([("k", 9, 3)])).encode(), "no events .* ending too early"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_refusals_name_the_cause(tmp_path, content, cause):
     (tmp_path / "k.csv").write_bytes(content)
     with pytest.raises(TraceError, match=cause):
         load(tmp_path / "k.csv")
+
+
+@pytest.mark.parametrize(
+    "cell", ["1234.5", "1234,5", "1,234.5", "1.234,500", "1 234,5", "1,2345E+3"]
+)
+def test_counter_values_in_any_locale(tmp_path, cell):
+    (tmp_path / "c.csv").write_text(
+        RUN["counter_collection"].replace(",", ";").replace("6.5", cell)
+    )
+    path = load(tmp_path / "c.csv").tables.path
+    assert sql(path, "SELECT max(value) FROM rocpd_pmc_event") == [(1234.5,)]
 
 
 def test_a_row_that_is_cut_short_is_counted(tmp_path):

@@ -23,6 +23,7 @@ _SEPARATORS = ",;\t|"
 _LONGEST_HEADER = 1 << 16
 _ZERO_DECIMALS = re.compile(r"(-?\d+)[.,]0+")
 _GROUPED = re.compile(r"-?\d{1,3}([.,'\u2019\s])\d{3}(?:\1\d{3})*")
+_GROUPED_WITH_DECIMALS = re.compile(_GROUPED.pattern + r"(?!\1)([.,])(\d+)")
 _SCIENTIFIC = re.compile(r"\d+(?:[.,]\d+)?[eE]\+?\d{1,2}")
 _DECIMAL_COMMA = re.compile(r"-?\d+,\d+(?:[eE][-+]?\d+)?")
 _FORMULA_GUARD = re.compile(r"^'(?='*[-=+@\t\r])")
@@ -70,14 +71,18 @@ class Chunk:
         for row, word in enumerate(self.words(name)):
             groups.setdefault(word, []).append(row)
         for word, rows in groups.items():
-            yield word, self if len(groups) == 1 else self._take(rows)
+            yield word, self if len(groups) == 1 else self.take(rows)
 
-    def _take(self, rows: Sequence[int]) -> "Chunk":
+    def take(self, rows: Sequence[int]) -> "Chunk":
         columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
         return Chunk(dict(columns), [self.lines[row] for row in rows], self.separator)
 
     def _real(self, cell: str, name: str, line: int) -> float:
-        if _DECIMAL_COMMA.fullmatch(cell) and not (self.separator == "," and _GROUPED.match(cell)):
+        if parts := _GROUPED_WITH_DECIMALS.fullmatch(cell):
+            cell = f"{cell[: parts.start(2)].replace(parts[1], '')}.{parts[3]}"
+        elif _DECIMAL_COMMA.fullmatch(cell) and not (
+            self.separator == "," and _GROUPED.match(cell)
+        ):
             cell = cell.replace(",", ".")
         try:
             return float(cell)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from gputap.errors import TraceError
 from gputap.importers.files import is_gzipped, open_bytes
+from gputap.store.connections import connect
 
 _SQLITE_MAGIC = b"SQLite format 3\0"
 _JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\{\s*(?:["}]|$)|\[\s*(?:[{\[\]]|$))')
@@ -75,12 +76,12 @@ def identify(path: Path) -> Format:
 
 
 def _identify_database(path: Path) -> Format:
-    from gputap.importers.nsight.export_file import ExportFile
-
-    export = ExportFile(path)
-    if any(table.startswith("rocpd_") for table in export.columns):
+    with connect(path) as connection:
+        rows = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+        tables = {str(name) for (name,) in rows}
+    if any(table.startswith("rocpd_") for table in tables):
         return Format.ROCPD
-    if export.is_nsight:
+    if "StringIds" in tables:
         return Format.NSIGHT
     raise NoTraceError(f"{path} is an SQLite file, but holds no rocpd or Nsight Systems tables")
 

@@ -19,6 +19,7 @@ PIECE_BYTES = 2 << 20
 _FIRST_LOOK_BYTES = 512
 _SPACE = re.compile(rb"(?:[ \t\r\n]|\xef\xbb\xbf)*+")
 _SCALAR = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[^\s,:\]}"]++(?=[\s,:\]}"])', re.DOTALL)
+_STRING_OR_NOT_FINITE = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|-?(?:nan|inf(?:inity)?)', re.I | re.S)
 _BAD_BYTE = re.compile("[\udc80-\udcff]")
 
 
@@ -159,8 +160,20 @@ def decode(text: bytes, kind: type[T]) -> T:
         # Names hold whatever bytes a program gave them. They stay visible, as escapes.
         loose = text.decode("utf-8", "surrogateescape")
         text = _BAD_BYTE.sub(lambda bad: f"\\\\x{ord(bad[0]) & 0xFF:02x}", loose).encode()
-    decoded: T = _decoder(cast(Any, kind)).decode(text)
-    return decoded
+    decoder: msgspec.json.Decoder[T] = _decoder(cast(Any, kind))
+    try:
+        return decoder.decode(text)
+    except msgspec.ValidationError:
+        raise
+    except msgspec.DecodeError:
+        # Kineto prints rates that are not finite, and control characters in names, as they are.
+        return decoder.decode(_STRING_OR_NOT_FINITE.sub(_as_strict_json, text))
+
+
+def _as_strict_json(match: re.Match[bytes]) -> bytes:
+    if not match[0].startswith(b'"'):
+        return b"null"
+    return re.sub(rb"[\x00-\x1f]", lambda control: b"\\u%04x" % control[0][0], match[0])
 
 
 def decode_each(piece: bytes, kind: type[T]) -> tuple[list[T], list[str]]:

@@ -47,7 +47,9 @@ def _open(path: Path, *_identity: int) -> _Opened:
 def _opened(path: Path) -> Iterator[_Opened]:
     status = path.stat()
     with explained(path):
-        yield _open(path, threading.get_ident(), status.st_ino, status.st_mtime_ns, status.st_size)
+        identity = (threading.get_ident(), status.st_ino, status.st_mtime_ns, status.st_size)
+        # A copy, since an imported database stays on disk while its own path object is held.
+        yield _open(Path(path), *identity)
 
 
 @contextmanager

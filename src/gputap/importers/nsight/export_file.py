@@ -1,15 +1,12 @@
 """Reads the tables of an Nsight Systems export, whose columns vary with its version."""
 
-import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from gputap._native.sqlite import Connection, Kind, SqliteError
-from gputap.errors import TraceError
-from gputap.model import decode_text
-from gputap.store.tables import CHUNK_ROWS, quote, read_only_uri
+from gputap._native.sqlite import Kind
+from gputap.store.connections import connect, connect_natively
+from gputap.store.tables import CHUNK_ROWS, quote
 
 _TEXT_COLUMNS = frozenset({"text", "value", "name"})
 
@@ -24,10 +21,6 @@ class ExportFile:
         ):
             self.columns.setdefault(str(table), set()).add(column)
 
-    @property
-    def is_nsight(self) -> bool:
-        return "StringIds" in self.columns
-
     def count(self, table: str) -> int:
         return int(self._select(f"SELECT count(*) FROM {quote(table)}")[0][0])
 
@@ -38,7 +31,7 @@ class ExportFile:
         wanted = names.split()
         cells = ", ".join(quote(n) if n in self.columns[table] else "NULL" for n in wanted)
         kinds: list[Kind] = ["text" if name in _TEXT_COLUMNS else "int" for name in wanted]
-        with self._explained(), closing(Connection(read_only_uri(self.path))) as connection:
+        with connect_natively(self.path) as connection:
             for chunk in connection.fetch(f"SELECT {cells} FROM {quote(table)}", kinds, CHUNK_ROWS):
                 yield dict(zip(wanted, chunk, strict=True))
 
@@ -47,16 +40,5 @@ class ExportFile:
             yield from zip(*(column.tolist() for column in chunk.values()), strict=True)
 
     def _select(self, sql: str) -> list[tuple[Any, ...]]:
-        with self._explained(), closing(sqlite3.connect(read_only_uri(self.path), uri=True)) as db:
-            db.text_factory = decode_text
-            return db.execute(sql).fetchall()
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.Error, SqliteError, UnicodeDecodeError) as error:
-            cause = " ".join(str(error).split())
-            raise TraceError(
-                f"cannot read {self.path}: it is cut short or damaged ({cause})"
-            ) from error
+        with connect(self.path) as connection:
+            return connection.execute(sql).fetchall()

@@ -23,16 +23,19 @@ class Kind(enum.IntEnum):
 
 
 _TIMES = "start_timestamp end_timestamp"
-# The columns that tell a kind, and the others that it cannot do without. The first match wins.
+# Columns of which any two tell a kind, and those that it cannot do without. The first match wins.
 _COLUMNS = {
-    Kind.COUNTERS: ("counter_name dispatch_id", "counter_value kernel_name agent_id"),
-    Kind.KERNELS: ("kernel_name agent_id", _TIMES),
-    Kind.CALLS: ("domain function", f"thread_id {_TIMES}"),
-    Kind.COPIES: ("direction source_agent_id", _TIMES),
+    Kind.COUNTERS: (
+        "counter_name counter_value dispatch_id",
+        "counter_name counter_value dispatch_id kernel_name agent_id",
+    ),
+    Kind.KERNELS: ("kernel_name kernel_id dispatch_id agent_id", f"kernel_name agent_id {_TIMES}"),
+    Kind.CALLS: ("domain function process_id", f"domain function thread_id {_TIMES}"),
+    Kind.COPIES: ("direction source_agent_id destination_agent_id", f"direction {_TIMES}"),
     Kind.ALLOCATIONS: ("operation allocation_size", _TIMES),
-    Kind.SAMPLES: ("sample_timestamp instruction", ""),
+    Kind.SAMPLES: ("sample_timestamp instruction exec_mask", "sample_timestamp instruction"),
     Kind.AGENTS: ("node_id agent_type", ""),
-    Kind.OTHER_EVENTS: (f"kind {_TIMES}", ""),
+    Kind.OTHER_EVENTS: ("kind start_timestamp", ""),
     Kind.STATISTICS: ("name calls", ""),
 }
 _FILE_NAME = re.compile(
@@ -44,7 +47,8 @@ _FILE_NAME = re.compile(
 
 
 def kind_of(names: set[str]) -> Kind | None:
-    return next((kind for kind, (own, _) in _COLUMNS.items() if names >= {*own.split()}), None)
+    found = (kind for kind, (own, _) in _COLUMNS.items() if len(names & {*own.split()}) >= 2)
+    return next(found, None)
 
 
 def read_kind(path: Path) -> Kind | None:

@@ -147,13 +147,17 @@ class _Process:
         self.dispatches.add_counters(columns["dispatch_id"], chunk.texts("counter_name"), values)
 
     def _add_samples(self, chunk: Chunk) -> None:
+        timed = np.flatnonzero(chunk.integers("sample_timestamp") != NULL)
+        self.builder.writer.lose(UNUSABLE, len(chunk) - len(timed), "PC samples with no time")
+        chunk = chunk.take(timed.tolist())
         columns = {
             "timestamp": chunk.integers("sample_timestamp"),
             "dispatch_id": chunk.integers("dispatch_id"),
             "stack_id": chunk.integers("correlation_id"),
             "exec_mask": chunk.integers("exec_mask"),
         }
-        places = list(map(Place, chunk.texts("instruction"), chunk.texts("instruction_comment")))
+        texts = (map(str.strip, chunk.texts(n)) for n in ("instruction", "instruction_comment"))
+        places = list(map(Place, *texts))
         issued = chunk.integers("wave_issued_instruction")
         self.dispatches.add_samples(columns, places, issued, chunk.words("stall_reason"))
 
