@@ -63,7 +63,10 @@ def _add_batch(writer: DatabaseWriter, number: np.ndarray, chance: np.random.Gen
     shape |= {f"{kind}_size_{axis}": 1 for kind in ("grid", "workgroup") for axis in "yz"}
     writer.insert(
         "rocpd_kernel_dispatch",
-        **{"agent_id": 1, "queue_id": 0, "private_segment_size": 0, "group_segment_size": 0},
+        agent_id=1,
+        queue_id=0,
+        private_segment_size=0,
+        group_segment_size=0,
         **shape,
         tid=launch // 1000 % _THREADS,
         kernel_id=chance.integers(0, _KERNELS, len(launch)),

@@ -1,11 +1,19 @@
 """The Python API. `gputap` exports these names."""
 
+import copy
 import os
-from typing import TYPE_CHECKING
+import warnings
+from collections.abc import Collection
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
+from gputap.errors import UsageError
 from gputap.importers.inputs import open_inputs
 
 if TYPE_CHECKING:
+    import pandas
+    from numpy.typing import NDArray
+
     from gputap.analysis.summary import Summary
 
 
@@ -20,3 +28,59 @@ class Trace:
         from gputap.analysis.summary import summarize
 
         return summarize(self._processes)
+
+    def select(
+        self,
+        start: int | str | None = None,
+        end: int | str | None = None,
+        *,
+        pids: Collection[int] = (),
+        ranks: Collection[int] = (),
+    ) -> Self:
+        """A part of this trace. `start` and `end` are as for --start: "2.5s", "30%" or a marker."""
+        from gputap.store.selection import Selection, select
+
+        part = copy.copy(self)
+        part._processes = select(self._processes, Selection(start, end, pids, ranks))
+        return part
+
+    def export(
+        self,
+        format: str = "pftrace",
+        directory: str | os.PathLike[str] = ".",
+        name: str = "out",
+        *,
+        annotate_args: bool = True,
+        annotate_pmc: bool = False,
+        group_by_queue: bool = False,
+    ) -> list[Path]:
+        """As `gputap convert -f FORMAT -d DIRECTORY -o NAME`. Returns the paths written."""
+        from gputap.export.convert import convert
+        from gputap.export.perfetto import Style
+
+        style = Style(arguments=annotate_args, counters=annotate_pmc, by_queue=group_by_queue)
+        converted = convert(self._processes, [format], Path(directory, name), style)
+        for warning in converted.warnings:
+            warnings.warn(warning, stacklevel=2)
+        return converted.paths
+
+    def table(self, name: str) -> "dict[str, NDArray[Any]]":
+        """`kernels`, `copies`, `regions` or `marks` as numpy columns. An unknown number is -1."""
+        from gputap.store.user_tables import read_table
+
+        return read_table(self._processes, name)
+
+    def dataframe(self, name: str) -> "pandas.DataFrame":
+        """As `table`, for pandas."""
+        try:
+            import pandas
+        except ImportError as error:
+            raise UsageError("this needs pandas: pip install 'gputap[pandas]'") from error
+        return pandas.DataFrame(self.table(name))
+
+    def query(self, sql: str) -> list[dict[str, Any]]:
+        """The rows of a read-only query, as `gputap query` runs it."""
+        from gputap.store.query import run_query
+
+        with run_query(self._processes, sql) as answer:
+            return [dict(zip(answer.columns, row, strict=True)) for row in answer.rows]

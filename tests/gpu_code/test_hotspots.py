@@ -6,7 +6,7 @@ import pytest
 
 from gputap.analysis.gpu_hotspots import gpu_hotspots
 from gputap.cli.gpu_hotspots import print_gpu_hotspots
-from gputap.export.pc_samples_csv import write_pc_samples_csv
+from gputap.export.csv.pc_samples import write_pc_samples_csv
 from gputap.store.reader import read_database
 from gputap.store.schema import suffix_of
 from gputap.store.writer import Machine, create_database

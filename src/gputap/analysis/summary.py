@@ -9,10 +9,11 @@ import numpy as np
 from gputap._native.sqlite import Ints
 from gputap.analysis.tally import Statistic, Tally, moments_by
 from gputap.model import MARKER_CATEGORY, SAMPLING_CATEGORIES, Note
+from gputap.store.catalog import normal_category
 from gputap.store.columns import distinct_rows
 from gputap.store.counters import Counters
 from gputap.store.parallel import map_processes
-from gputap.store.reader import ProcessTrace
+from gputap.store.reader import KERNEL_NAME_COLUMNS, ProcessTrace
 
 KERNELS, COPIES = "kernel_dispatch", "memory_copy"
 UNTIMED = "rows_without_valid_times"
@@ -78,7 +79,7 @@ def summarize(processes: Sequence[ProcessTrace], categories: Sequence[str] = ())
     """With `categories`, only the calls and ranges whose category starts with one of them count."""
     tallies = tally(processes)
     lists: defaultdict[str, Tally] = defaultdict(Tally)
-    prefixes = (KERNELS, COPIES, *(name.lower() for name in categories or [""]))
+    prefixes = (KERNELS, COPIES, *map(normal_category, categories or [""]))
     for category in list(tallies.by_category):
         if category.startswith(prefixes):
             lists[_list_of(category)].update(tallies.by_category[category])
@@ -139,33 +140,31 @@ def _tally_process(process: ProcessTrace) -> Tallies:
 def _timed_rows(process: ProcessTrace) -> Iterator[tuple[Ints, Ints, Ints, Ints]]:
     """Chunks of category, name, start and end. Reading no other column is most of the speed."""
 
-    def read(table: str, *columns: str) -> Iterator[list[Ints]]:
-        for chunk in process.tables.chunks(table, dict.fromkeys(("start", "end", *columns), "int")):
-            yield list(chunk.values())
+    def read(table: str, *columns: str, where: str = "1") -> Iterator[dict[str, Ints]]:
+        return process.tables.chunks(table, dict.fromkeys(("start", "end", *columns), "int"), where)
 
     tools = ", ".join(map(str, process.tool_threads.tolist()))
-    for chunk in process.tables.chunks(
-        "rocpd_region",
-        dict.fromkeys(("start", "end", "event_id", "name_id"), "int"),
-        f"tid NOT IN ({tools})",
-    ):
-        start, end, event_id, name_id = chunk.values()
-        (category_id,) = process.tables.of_events("rocpd_event", event_id, "category_id")
+    for rows in read("rocpd_region", "event_id", "name_id", where=f"tid NOT IN ({tools})"):
+        (category_id,) = process.tables.of_events("rocpd_event", rows["event_id"], "category_id")
         category = process.category_codes(category_id)
-        yield category, process.region_names(event_id, name_id, category), start, end
-    for start, end, symbol, marker in read("rocpd_kernel_dispatch", "kernel_id", "region_name_id"):
-        category = np.full(len(start), process.code(KERNELS))
-        yield category, process.kernel_names(symbol, marker), start, end
-    for start, end, name_id in read("rocpd_memory_copy", "name_id"):
-        yield np.full(len(start), process.code(COPIES)), process.string_codes(name_id), start, end
+        name = process.region_names(rows["event_id"], rows["name_id"], category)
+        yield category, name, rows["start"], rows["end"]
+    naming = KERNEL_NAME_COLUMNS if process.naming.by_marker else ("kernel_id",)
+    for rows in read("rocpd_kernel_dispatch", *naming):
+        name = process.kernel_names(rows)
+        yield np.full(len(name), process.code(KERNELS)), name, rows["start"], rows["end"]
+    for rows in read("rocpd_memory_copy", "name_id"):
+        name = process.string_codes(rows["name_id"])
+        yield np.full(len(name), process.code(COPIES)), name, rows["start"], rows["end"]
 
 
 def _tally_counters(process: ProcessTrace, tallies: Tallies) -> None:
     counters = Counters(process)
-    columns = ("event_id", "kernel_id", "region_name_id")
-    for chunk in process.tables.chunks("rocpd_kernel_dispatch", dict.fromkeys(columns, "int")):
+    for chunk in process.tables.chunks(
+        "rocpd_kernel_dispatch", dict.fromkeys(KERNEL_NAME_COLUMNS, "int")
+    ):
         found = counters.of_events(chunk["event_id"])
-        kernel = process.kernel_names(chunk["kernel_id"], chunk["region_name_id"])[found.row]
+        kernel = process.kernel_names(chunk)[found.row]
         group, pairs = distinct_rows(kernel, found.name)
         sums, counts = np.bincount(group, found.value), np.bincount(group)
         for (name, counter), total, count in zip(

@@ -3,7 +3,9 @@
 import argparse
 import dataclasses
 import json
+import os
 import re
+import shutil
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
@@ -11,6 +13,8 @@ from typing import Any, TextIO
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _NUMERIC_CELL = re.compile(r"[-+]?[\d,.]+ ?(%|x|[num]?s|[KMGT]?i?B)?|-?")
 _WIDTH_WHEN_PIPED = 160
+_NARROWEST_TEXT = 16
+_GAP = "  "
 
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:
@@ -26,9 +30,9 @@ def printable(text: str) -> str:
     return _CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], text)
 
 
-def print_json(answer: Any) -> None:
+def print_json(answer: Any, file: TextIO | None = None) -> None:
     """Prints a dataclass or a dict, either of which may hold dataclasses."""
-    print(json.dumps(answer, default=dataclasses.asdict, indent=2))
+    print(json.dumps(answer, default=dataclasses.asdict, indent=2), file=file)
 
 
 def print_table(
@@ -36,33 +40,52 @@ def print_table(
     headers: Sequence[str],
     rows: Iterable[Sequence[object]],
     file: TextIO | None = None,
+    *,
+    is_cut: bool = True,
 ) -> None:
-    """Prints rows as plain text. Numbers align right and stay whole; long text is cut to fit."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    """Prints rows as plain text. Numbers align right and stay whole; long text is cut to fit.
 
+    rich's tables take a millisecond a row, which is more than the analysis behind most of ours.
+    """
+    file = file or sys.stdout
     cells = [["-" if cell is None else printable(str(cell)) for cell in row] for row in rows]
-    console = Console(file=file)
-    if not console.is_terminal:
-        console.width = _WIDTH_WHEN_PIPED
-    columns = list(zip(headers, *cells, strict=True))
+    columns = list(zip(map(printable, headers), *cells, strict=True))
     numeric = [all(map(_NUMERIC_CELL.fullmatch, column[1:])) for column in columns]
-    widths = [max(map(len, column)) for column in columns]
-    texts = [index for index, is_numeric in enumerate(numeric) if not is_numeric]
-    # Take from the widest text first, so that short columns stay readable.
-    limit = console.width
-    room = console.width - 3 * len(columns) - sum(widths) + sum(widths[i] for i in texts)
-    while limit > 8 and sum(min(widths[i], limit) for i in texts) > room:
-        limit -= 1
+    widths = [max(map(_width, column)) for column in columns]
+    if is_cut:
+        room = shutil.get_terminal_size().columns if file.isatty() else _WIDTH_WHEN_PIPED
+        widths = _narrowed(widths, numeric, room - len(_GAP) * (len(columns) - 1))
+    header, *lines = [
+        _GAP.join(map(_fitted, row, widths, numeric)).rstrip() for row in zip(*columns, strict=True)
+    ] or [""]
+    rule = "─" * (sum(widths) + len(_GAP) * (len(widths) - 1))
+    is_styled = file.isatty() and not os.environ.get("NO_COLOR")
+    title = f"\x1b[1m{printable(title)}\x1b[0m" if is_styled else printable(title)
+    print("\n".join([title, header, rule, *lines, ""]), file=file)
 
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for header, is_numeric in zip(headers, numeric, strict=True):
-        if is_numeric:
-            table.add_column(Text(header), justify="right", no_wrap=True)
-        else:
-            table.add_column(Text(header), no_wrap=True, max_width=limit)
-    for row in cells:
-        table.add_row(*(Text(cell[: limit + 1]) for cell in row))
-    console.print(Text(printable(title), style="bold"), table, "", sep="\n")
+
+def _narrowed(widths: list[int], numeric: list[bool], room: int) -> list[int]:
+    """Takes from the widest text first, so that short columns stay readable."""
+    for limit in range(max(room, _NARROWEST_TEXT), _NARROWEST_TEXT - 1, -1):
+        cut = [w if is_kept else min(w, limit) for w, is_kept in zip(widths, numeric, strict=True)]
+        if sum(cut) <= room:
+            break
+    return cut
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def _fitted(text: str, width: int, aligns_right: bool) -> str:
+    if _width(text) > width:
+        text = text[: width - 1]
+        while _width(text) >= width:
+            text = text[:-1]
+        text += "…"
+    padding = " " * (width - _width(text))
+    return padding + text if aligns_right else text + padding

@@ -1,6 +1,7 @@
 """The options of every command that reads a trace."""
 
 import argparse
+import re
 from typing import TYPE_CHECKING
 
 from gputap.errors import UsageError
@@ -8,11 +9,68 @@ from gputap.errors import UsageError
 if TYPE_CHECKING:
     from gputap.store.reader import ProcessTrace
 
+_LONGEST_RANGE = 1 << 22
+
 
 def add_trace_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("traces", nargs="*", metavar="TRACE", help="files, folders or globs")
     parser.add_argument(
         "-i", "--input", nargs="+", action="extend", default=[], metavar="TRACE", help="the same"
+    )
+    add_selection_options(parser)
+
+
+def add_selection_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "selection",
+        "WHEN is 2.5s or 30% from the trace's start, a timestamp in nanoseconds, or a marker:"
+        " step spans all its occurrences, and step#3 is the third",
+    )
+    for edge in ("start", "end"):
+        either = group.add_mutually_exclusive_group()
+        either.add_argument(f"--{edge}", metavar="WHEN")
+        either.add_argument(f"--{edge}-marker", metavar="NAME")
+    group.add_argument(
+        "--inclusive",
+        type=boolean,
+        nargs="?",
+        const=True,
+        default=True,
+        metavar="BOOL",
+        help="keep what crosses an edge of the window (default: true)",
+    )
+    for name, example in (("pid", "41,57"), ("rank", "0-3,8")):
+        group.add_argument(
+            f"--{name}",
+            type=_numbers,
+            action="extend",
+            default=[],
+            help=f"only these processes, such as {example}",
+        )
+
+
+def add_naming_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("names")
+    either = group.add_mutually_exclusive_group()
+    for flags, spelling, effect in (
+        (("-M", "--mangled-kernels"), "mangled", "keep kernels' symbol names"),
+        (("-T", "--truncate-kernels"), "truncated", "drop namespaces, templates and parameters"),
+    ):
+        either.add_argument(
+            *flags, dest="spelling", action="store_const", const=spelling, help=effect
+        )
+    parser.set_defaults(spelling="demangled")
+    group.add_argument(
+        "--kernel-rename",
+        action="store_true",
+        help="name a kernel after the marker range that it was launched in",
+    )
+    group.add_argument(
+        "-A",
+        "--agent-index-value",
+        "--agent-index",
+        choices=["absolute", "relative", "type-relative"],
+        help="how to number GPUs (default: relative in CSV, else type-relative)",
     )
 
 
@@ -24,6 +82,39 @@ def open_trace(arguments: argparse.Namespace) -> "list[ProcessTrace]":
 
 
 def open_selected(inputs: list[str], arguments: argparse.Namespace) -> "list[ProcessTrace]":
+    """For a command with `add_selection_options`."""
     from gputap.importers.inputs import open_inputs
+    from gputap.store.catalog import Naming
+    from gputap.store.selection import Marker, Selection, select
 
-    return open_inputs(inputs)
+    processes = open_inputs(inputs)
+    if "spelling" in arguments:
+        naming = Naming(arguments.spelling, arguments.kernel_rename, arguments.agent_index_value)
+        for process in processes:
+            process.naming = naming
+    start, end = (
+        time if marker is None else Marker(marker)
+        for time, marker in (
+            (arguments.start, arguments.start_marker),
+            (arguments.end, arguments.end_marker),
+        )
+    )
+    pids, ranks = set(arguments.pid), set(arguments.rank)
+    return select(processes, Selection(start, end, pids, ranks, arguments.inclusive))
+
+
+def boolean(text: str) -> bool:
+    for value, words in ((True, "true yes on y t 1"), (False, "false no off n f 0")):
+        if text.lower() in words.split():
+            return value
+    raise argparse.ArgumentTypeError(f"{text!r} is neither true nor false")
+
+
+def _numbers(text: str) -> list[int]:
+    numbers: list[int] = []
+    for item in text.split(","):
+        match = re.fullmatch(r"\s*(\d+)(?:-(\d+))?\s*", item)
+        if not match or not 0 <= int(match[2] or match[1]) - int(match[1]) < _LONGEST_RANGE:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a list such as 0-3,8")
+        numbers += range(int(match[1]), int(match[2] or match[1]) + 1)
+    return numbers

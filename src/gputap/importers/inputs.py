@@ -24,7 +24,7 @@ def open_source(source: Source) -> list[ProcessTrace]:
     if not output.databases:
         lost = "".join(f" ({loss.count} lost: {loss.detail})" for loss in output.losses[:1])
         raise TraceError(f"{path} holds no events that can be used{' '.join(lost.splitlines())}")
-    return [process for database in output.databases for process in read_database(database)]
+    return [p for database in output.databases for p in read_database(database, source.paths)]
 
 
 def _convert(source: Source, output: Output) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from gputap.model import MARKER_CATEGORY, Agent, Loss, Note, Process, Thread
 from gputap.store.columns import distinct_rows, look_up
 from gputap.store.kernel_names import Spelling, spell
 from gputap.store.tables import Tables
+
+AgentIndex: TypeAlias = Literal["absolute", "relative", "type-relative"]
 
 _CATEGORY_WORDS = {
     "marker": MARKER_CATEGORY,
@@ -32,10 +34,13 @@ def normal_category(stored: str) -> str:
 
 @dataclass(frozen=True)
 class Naming:
-    """How to name kernels. With `by_marker`, one launched in a marker range takes its name."""
+    """How to name kernels and agents."""
 
     spelling: Spelling = "demangled"
     by_marker: bool = False
+    """A kernel that was launched in a marker range takes that range's name."""
+    agents: AgentIndex | None = None
+    """None leaves it to each format."""
 
 
 class Catalog:
@@ -72,6 +77,14 @@ class Catalog:
         inverse, distinct = distinct_rows(kernel_ids)
         symbols = (self.kernel_symbols.get(row) for (row,) in distinct)
         return self.codes([spell(s, self.naming.spelling) if s else "" for s in symbols])[inverse]
+
+    def agent_label(self, row: int, default: AgentIndex = "type-relative") -> str:
+        """`GPU 0`, or `Agent 2` as AMD's tools count. Empty for an unknown agent."""
+        agent = self.agents.get(row)
+        if agent is None:
+            return ""
+        number = self._agent_numbers[row].get(self.naming.agents or default)
+        return f"{agent.type} {agent.index}" if number is None else f"Agent {number}"
 
     @cached_property
     def metadata(self) -> dict[str, str]:
@@ -113,8 +126,6 @@ class Catalog:
 
     @cached_property
     def agents(self) -> dict[int, Agent]:
-        if not self.tables.has("rocpd_info_agent"):
-            return {}
         # Its extdata is large, and of no use here.
         cells = "id, ifnull(type, '') || '', CAST(ifnull(type_index, 0) AS INTEGER),"
         cells += " coalesce(nullif(product_name, ''), name, '') || ''"
@@ -144,6 +155,11 @@ class Catalog:
     @cached_property
     def notes(self) -> list[Note]:
         return [Note(row["topic"], row["text"]) for row in self.tables.rows("gputap_note")]
+
+    @cached_property
+    def _agent_numbers(self) -> dict[int, dict[str, int | None]]:
+        rows = self.tables.select("id, absolute_index, logical_index", "rocpd_info_agent")
+        return {row: {"absolute": absolute, "relative": logical} for row, absolute, logical in rows}
 
     def _by_id(self, table: str) -> dict[int, dict[str, Any]]:
         return {row["id"]: row for row in self.tables.rows(table)}

@@ -133,3 +133,11 @@ def map_rows(function: Callable[..., int], *columns: Ints) -> Ints:
     """`function` of each row, called once for each distinct one."""
     codes, rows = distinct_rows(*columns)
     return np.array([function(*row) for row in rows], np.int64)[codes]
+
+
+def known(column: Ints) -> list[int | None]:
+    """As a list, with None for NULL."""
+    values: list[int | None] = column.tolist()
+    if column.min(initial=0) == NULL:
+        return [None if value == NULL else value for value in values]
+    return values

@@ -39,8 +39,8 @@ class _Opened:
 
 
 @functools.lru_cache(_KEPT_OPEN)
-def _open(path: Path, *_identity: int) -> _Opened:
-    return _Opened(read_only_uri(path))
+def _open(uri: str, *_identity: int) -> _Opened:
+    return _Opened(uri)
 
 
 @contextmanager
@@ -48,8 +48,7 @@ def _opened(path: Path) -> Iterator[_Opened]:
     status = path.stat()
     with explained(path):
         identity = (threading.get_ident(), status.st_ino, status.st_mtime_ns, status.st_size)
-        # A copy, since an imported database stays on disk while its own path object is held.
-        yield _open(Path(path), *identity)
+        yield _open(read_only_uri(path), *identity)
 
 
 @contextmanager

@@ -47,6 +47,7 @@ def find_processes(path: Path) -> list[Tables]:
         for table, column, declared, is_required in connection.execute(
             'SELECT t.name, c.name, c.type, c."notnull" FROM sqlite_master t,'
             " pragma_table_info(t.name) c WHERE t.type = 'table' AND t.rootpage > 0"
+            " AND t.name NOT GLOB 'sqlite_*'"
         ):
             columns[str(table)][column] = Declared(declared.upper(), bool(is_required))
     suffixes = [name.removeprefix(_ANCHOR) for name in columns if name.startswith(_ANCHOR)]

@@ -2,7 +2,8 @@
 
 import copy
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -13,12 +14,22 @@ from numpy.typing import NDArray
 from gputap._native.sqlite import Ints, Kind, Texts
 from gputap.model import MARKER_CATEGORY, NULL, SAMPLING_CATEGORIES
 from gputap.store.catalog import Catalog, Naming
-from gputap.store.columns import Copies, Kernels, Regions, find_rows, look_up, pick
+from gputap.store.columns import (
+    Copies,
+    Kernels,
+    Regions,
+    SortedIndex,
+    Work,
+    find_rows,
+    look_up,
+    pick,
+)
 from gputap.store.layout import find_processes
 from gputap.store.stacks import Stacks
 from gputap.store.tables import Tables, literal
 
 PART_ROWS = 1 << 18
+KERNEL_NAME_COLUMNS = ("event_id", "kernel_id", "region_name_id")
 _LARGE_TABLES = ["rocpd_region", "rocpd_kernel_dispatch", "rocpd_memory_copy", "rocpd_sample"]
 _READ_PER_PART = ("regions", "kernels", "copies", "marks")
 
@@ -36,6 +47,7 @@ class ProcessTrace(Catalog):
         if len(pieces) > 1:
             # What is read before the copy is read once for all.
             _ = self._strings, self.threads, self.agents, self.kernel_symbols, self.info
+            _ = self.naming.by_marker and self._enclosing_markers
         for tables in pieces:
             part = copy.copy(self)
             part.tables = tables
@@ -79,8 +91,8 @@ class ProcessTrace(Catalog):
     def kernels_with(self, *extra: str) -> tuple[Kernels, dict[str, Ints]]:
         """The kernels, and more integer columns of rocpd_kernel_dispatch."""
         plain = ("tid", "start", "end", "agent_id", "stream_id", "queue_id", "dispatch_id")
-        read = self._read("rocpd_kernel_dispatch", "kernel_id", "region_name_id", *plain, *extra)
-        name = self.kernel_names(read["kernel_id"], read["region_name_id"])
+        read = self._read("rocpd_kernel_dispatch", *KERNEL_NAME_COLUMNS, *plain, *extra)
+        name = self.kernel_names(read)
         return Kernels(
             read["event_id"], read["stack_id"], name, *map(read.__getitem__, plain)
         ), read
@@ -99,11 +111,21 @@ class ProcessTrace(Catalog):
         )
         return copies, read
 
-    def kernel_names(self, kernel_id: Ints, region_name_id: Ints) -> Ints:
-        names = self.symbol_codes(kernel_id)
+    def other_work(self, table: str, *extra: str) -> tuple[Work, dict[str, Ints]]:
+        """As `kernels_with`, for a table that only some dialects have, such as rocpd_hip_event."""
+        plain = ("tid", "start", "end", "agent_id", "stream_id", "queue_id")
+        read = self._read(table, "name_id", *plain, *extra)
+        name = self.string_codes(read["name_id"])
+        return Work(read["event_id"], read["stack_id"], name, *map(read.__getitem__, plain)), read
+
+    def kernel_names(self, read: Mapping[str, Ints]) -> Ints:
+        """From the `KERNEL_NAME_COLUMNS` of rocpd_kernel_dispatch."""
+        names = self.symbol_codes(read["kernel_id"])
         if not self.naming.by_marker:
             return names
-        markers = self.string_codes(region_name_id)
+        (stack_id,) = self.tables.of_events("rocpd_event", read["event_id"], "stack_id")
+        stored = self.string_codes(read["region_name_id"])
+        markers = np.where(stored > 0, stored, self._enclosing_markers.first(stack_id))
         return np.where(markers > 0, markers, names)
 
     def region_names(self, event_id: Ints, name_id: Ints, category: Ints) -> Ints:
@@ -136,6 +158,24 @@ class ProcessTrace(Catalog):
         for chunk in self.tables.chunks("rocpd_arg", kinds, where, events):
             yield chunk["event_id"], chunk["name"], chunk["value"]
 
+    @cached_property
+    def _enclosing_markers(self) -> SortedIndex:
+        """The name of the innermost marker range around each call, by its stack_id."""
+        whole = copy.copy(self)
+        whole.tables, whole.naming = self.tables.unselected(), Naming()
+        pieces = []
+        for part in whole.parts():
+            rows = part.regions.take(part.regions.stack_id > 0)
+            name = np.where(self.in_categories(rows, MARKER_CATEGORY), rows.name, 0)
+            pieces.append(np.stack([rows.stack_id, rows.parent_stack_id, name]))
+        stack_id, parent_id, name = np.concatenate(pieces, axis=1)
+        parent = find_rows(stack_id, parent_id)
+        # Each round doubles how far a row has looked.
+        for _ in range(len(name).bit_length()):
+            unnamed = np.flatnonzero((name == 0) & (parent >= 0))
+            name[unnamed], parent[unnamed] = name[parent[unnamed]], parent[parent[unnamed]]
+        return SortedIndex(stack_id[name > 0], name[name > 0])
+
     def _read(self, table: str, *names: str) -> dict[str, Ints]:
         unique = dict.fromkeys(["event_id", *names])
         read = dict(zip(unique, self.tables.integers(table, *unique), strict=True))
@@ -161,5 +201,11 @@ def json_object(text: str | None) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def read_database(path: Path) -> list[ProcessTrace]:
-    return [ProcessTrace(tables) for tables in find_processes(path)]
+def read_database(path: Path, imported_from: Sequence[Path] = ()) -> list[ProcessTrace]:
+    found = find_processes(path)
+    return [ProcessTrace(replace(tables, imported_from=tuple(imported_from))) for tables in found]
+
+
+def input_files(processes: Sequence[ProcessTrace]) -> list[Path]:
+    """The files that the user named, which no output may replace."""
+    return [path for p in processes for path in p.tables.imported_from or [p.tables.path]]

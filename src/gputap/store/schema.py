@@ -25,6 +25,10 @@ def convenience_views() -> str:
     return (_FOLDER / "views.sql").read_text()
 
 
+def view_queries() -> dict[str, str]:
+    return dict(re.findall(r"CREATE VIEW (\w+) AS\s(.*?);", convenience_views(), re.DOTALL))
+
+
 def suffix_of(guid: str) -> str:
     return "_" + guid.replace("-", "_")
 

@@ -11,6 +11,7 @@ import numpy as np
 from gputap._native.sqlite import Ints, Kind
 from gputap.model import NULL
 from gputap.store.columns import Regions, SortedIndex, Work
+from gputap.store.sampled_regions import sampled_frames
 from gputap.store.tables import Tables
 
 FrameKind = Literal["python", "native", "inlined"]
@@ -52,6 +53,11 @@ class StackTree:
             parent = self._stacks.setdefault((parent, frame_id), len(self._stacks) + 1)
         return parent
 
+    def nodes(self) -> dict[int, tuple[int, Frame]]:
+        """Each stack's parent and innermost frame."""
+        frames = list(self._frames)
+        return {row: (parent, frames[frame - 1]) for (parent, frame), row in self._stacks.items()}
+
     def tables(self) -> dict[str, list[dict[str, Any]]]:
         return {
             "gputap_frame": [{"id": row, **vars(frame)} for frame, row in self._frames.items()],
@@ -84,7 +90,7 @@ class Stacks:
         """Outermost first; none for NULL."""
         found: list[Frame] = []
         # The bound ends a cycle in a damaged file.
-        while stack in self._nodes and len(found) < len(self._nodes):
+        while stack != NULL and stack in self._nodes and len(found) < len(self._nodes):
             stack, frame = self._nodes[stack]
             found.append(frame)
         return found[::-1]
@@ -110,10 +116,26 @@ class Stacks:
     @cached_property
     def samples(self) -> CpuSamples:
         columns = ("tid", "timestamp", "call_stack_id", "weight_ns", "is_running", "holds_gil")
+        if not self._tables.has("gputap_cpu_sample"):
+            return self._from_regions[0]
         return CpuSamples(*self._tables.integers("gputap_cpu_sample", *columns))
 
     @cached_property
+    def _from_regions(self) -> tuple[CpuSamples, StackTree]:
+        """rocprof-sys stores a sample as one region a frame, outermost first, over one interval."""
+        tree = StackTree()
+        found = [
+            (thread, end, tree.add(Frame(*frame, kind="native") for frame in frames), end - start)
+            for thread, start, end, frames in sampled_frames(self._tables)
+        ]
+        thread, time, stack, weight = np.array(found, np.int64).reshape(-1, 4).T
+        unknown = np.full(len(found), NULL, np.int64)
+        return CpuSamples(thread, time, stack, weight, unknown, unknown), tree
+
+    @cached_property
     def _nodes(self) -> dict[int, tuple[int, Frame]]:
+        if not self._tables.has("gputap_stack"):
+            return self._from_regions[1].nodes()
         frames = {
             r["id"]: Frame(r["function"], r["file"], r["line"], r["module"], r["kind"])
             for r in self._tables.rows("gputap_frame")

@@ -48,6 +48,7 @@ class Tables:
     path: Path
     suffix: str
     columns: Mapping[str, Mapping[str, Declared]]
+    imported_from: tuple[Path, ...] = ()
     window: Window | None = None
     starts: tuple[int, int] | None = None
     _zones: dict[tuple[str, str], Zones] = field(default_factory=dict, compare=False)

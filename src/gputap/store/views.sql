@@ -50,7 +50,8 @@ SELECT k.id, k.guid, t.tid, category.string AS category, marker.string AS region
        k.grid_size_x AS grid_x, k.grid_size_y AS grid_y, k.grid_size_z AS grid_z,
        k.workgroup_size_x AS workgroup_x, k.workgroup_size_y AS workgroup_y,
        k.workgroup_size_z AS workgroup_z, k.group_segment_size AS lds_size,
-       k.private_segment_size AS scratch_size, y.group_segment_size AS static_lds_size,
+       k.private_segment_size AS scratch_size, y.arch_vgpr_count AS vgpr_count,
+       y.accum_vgpr_count, y.sgpr_count, y.group_segment_size AS static_lds_size,
        y.private_segment_size AS static_scratch_size, e.stack_id, e.parent_stack_id,
        e.correlation_id AS corr_id
 FROM rocpd_kernel_dispatch k
@@ -111,3 +112,13 @@ SELECT name, count(*) AS total_calls, sum(duration) / 1000.0 AS total_duration,
 FROM kernels
 GROUP BY name
 ORDER BY total_duration DESC;
+
+CREATE VIEW pmc_events AS
+SELECT v.id, v.guid, v.pmc_id, v.event_id, y.display_name AS name, k.nid, p.pid, k.dispatch_id,
+       k.start, k."end", k."end" - k.start AS duration, c.name AS counter_name,
+       v.value AS counter_value
+FROM rocpd_pmc_event v
+JOIN rocpd_info_pmc c ON (c.id, c.guid) = (v.pmc_id, v.guid)
+JOIN rocpd_kernel_dispatch k ON (k.event_id, k.guid) = (v.event_id, v.guid)
+JOIN rocpd_info_kernel_symbol y ON (y.id, y.guid) = (k.kernel_id, k.guid)
+JOIN rocpd_info_process p ON (p.id, p.guid) = (k.pid, k.guid);

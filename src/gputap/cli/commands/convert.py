@@ -1,24 +1,55 @@
-"""Write a trace in another format."""
+"""Write a trace for Perfetto, speedscope or Vampir, or as CSV or rocpd."""
 
 import argparse
-from pathlib import Path
 
 from gputap.cli.output import say
-from gputap.cli.trace_options import add_trace_options, open_trace
+from gputap.cli.rocpd_options import add_format_option, add_output_options, ignore, output_prefix
+from gputap.cli.trace_options import add_naming_options, add_trace_options, open_trace
+from gputap.errors import UsageError
+from gputap.export import FORMATS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_trace_options(parser)
-    parser.add_argument("-f", "--output-format", choices=["pftrace"], default="pftrace")
-    parser.add_argument("-d", "--output-path", type=Path, default=Path(), metavar="DIR")
-    parser.add_argument("-o", "--output-file", default="out", metavar="NAME")
-    parser.add_argument("--annotate-args", action="store_true", help="(the default)")
+    add_format_option(parser, FORMATS, {"json": "use `gputap query --json`, or -f speedscope"})
+    add_output_options(parser)
+    add_naming_options(parser)
+    group = parser.add_argument_group("timeline")
+    for name, default, what in (
+        ("args", True, "each call's arguments"),
+        ("kfd", True, "the details of driver events, such as page faults"),
+        ("pmc", False, "each dispatch's hardware counters"),
+    ):
+        group.add_argument(
+            f"--annotate-{name}",
+            action=argparse.BooleanOptionalAction,
+            default=default,
+            help=f"show {what} (default: {'on' if default else 'off'})",
+        )
+    group.add_argument(
+        "--group-by-queue", action="store_true", help="a track for each hardware queue, not stream"
+    )
+    # We write the file directly, so there is no buffer to size or to overflow.
+    buffer = ("backend", "buffer-size", "buffer-fill-policy", "shmem-size-hint")
+    ignore(parser, *(f"--perfetto-{name}" for name in buffer))
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from gputap.export.perfetto import write_perfetto
+    from gputap.export.convert import convert
+    from gputap.export.perfetto import Style
 
-    path = arguments.output_path / f"{arguments.output_file}_results.pftrace"
-    write_perfetto(open_trace(arguments), path)
-    say(f"wrote {path}")
+    if arguments.perfetto_backend not in (None, "inprocess"):
+        raise UsageError(
+            f"gputap has no --perfetto-backend {arguments.perfetto_backend}; it writes a file"
+        )
+    style = Style(
+        arguments=arguments.annotate_args,
+        event_details=arguments.annotate_kfd,
+        counters=arguments.annotate_pmc,
+        by_queue=arguments.group_by_queue,
+    )
+    prefix = output_prefix(arguments)
+    converted = convert(open_trace(arguments), arguments.formats or FORMATS[:1], prefix, style)
+    for line in (*(f"wrote {path}" for path in converted.paths), *converted.warnings):
+        say(line)
     return 0

@@ -15,7 +15,7 @@ from gputap.export.perfetto.gpu import draw_work
 from gputap.export.perfetto.host import draw_cpu_samples, draw_marks, draw_regions
 from gputap.export.perfetto.tracks import Identity, identify
 from gputap.store.parallel import map_processes
-from gputap.store.reader import ProcessTrace
+from gputap.store.reader import ProcessTrace, input_files
 
 __all__ = ["Style", "Written", "write_perfetto"]
 
@@ -30,9 +30,11 @@ class Written:
 def write_perfetto(
     processes: Sequence[ProcessTrace], path: Path, style: Style | None = None
 ) -> Written:
-    inputs = [process.tables.path for process in processes]
     lock = threading.Lock()
-    with staged(path.parent, inputs) as stage, (stage / path.name).open("wb") as file:
+    with (
+        staged(path.parent, input_files(processes)) as stage,
+        (stage / path.name).open("wb") as file,
+    ):
 
         def write(packets: bytes | memoryview) -> None:
             # Each process has a packet sequence of its own, so they may interleave.

@@ -20,6 +20,8 @@ from gputap.store.reader import ProcessTrace
 @dataclass(frozen=True)
 class Style:
     arguments: bool = True
+    event_details: bool = True
+    """What rocprofv3 keeps in an event in place of arguments, as for a page fault."""
     counters: bool = False
     """Annotate each slice with its hardware counters."""
     by_queue: bool = False

@@ -12,18 +12,18 @@ def draw_series(canvas: Canvas, part: ProcessTrace) -> None:
 
 
 def draw_memory_held(canvas: Canvas) -> None:
-    if not canvas.process.tables.is_empty("rocpd_memory_allocate"):
+    if not canvas.process.tables.unselected().is_empty("rocpd_memory_allocate"):
         for series in memory_held(canvas.process):
             _draw(canvas, series)
 
 
 def _draw(canvas: Canvas, series: Series) -> None:
     tracks, name = canvas.tracks, series.name
-    agent = canvas.process.agents.get(series.agent)
+    agent = canvas.process.agent_label(series.agent)
     parent = tracks.agent(series.agent)
     if parent == tracks.root and series.thread in canvas.process.threads:
         parent = tracks.thread(series.thread)
     elif parent == tracks.root and agent:
-        name = f"{name} ({agent.type} {agent.index})"
+        name = f"{name} ({agent})"
     track = tracks.counter(parent, name, series.unit)
     canvas.timeline.draw_counter(track, series.time, series.value)

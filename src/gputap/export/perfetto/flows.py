@@ -14,7 +14,7 @@ class Flows:
     def __init__(self, process: ProcessTrace, sequence: int) -> None:
         self._base = sequence << _EVENT_BITS
         found = [np.empty((2, 0), np.int64)]
-        for table in ("rocpd_kernel_dispatch", "rocpd_memory_copy"):
+        for table in ("rocpd_kernel_dispatch", "rocpd_memory_copy", "rocpd_hip_event"):
             for chunk in process.tables.chunks(table, {"event_id": "int"}):
                 events = chunk["event_id"]
                 (stack_id,) = process.tables.of_events("rocpd_event", events, "stack_id")

@@ -1,5 +1,7 @@
 """Draws what the GPUs did: kernels, copies and memsets."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gputap._native.sqlite import Ints
@@ -15,7 +17,12 @@ _GRAPH = ("graph_exec_id", "graph_node_id")
 
 
 def draw_work(canvas: Canvas, part: ProcessTrace) -> None:
-    canvas.timeline.draw([_kernels(canvas, part), _copies(canvas, part)], may_nest=False)
+    batches = [_kernels(canvas, part), _copies(canvas, part)]
+    if part.tables.has("rocpd_hip_event"):
+        batches.append(_hip_events(canvas, part))
+    if part.tables.has("rocpd_graph_launch"):
+        batches.append(_graph_launches(canvas, part))
+    canvas.timeline.draw(batches, may_nest=False)
 
 
 def _kernels(canvas: Canvas, part: ProcessTrace) -> Slices:
@@ -40,15 +47,33 @@ def _kernels(canvas: Canvas, part: ProcessTrace) -> Slices:
 
 
 def _copies(canvas: Canvas, part: ProcessTrace) -> Slices:
-    def agent_name(row: int) -> str:
-        agent = part.agents.get(row)
-        return f"{agent.type} {agent.index}" if agent else ""
-
     copies, read = part.copies_with(*_GRAPH)
     slices = _work(canvas, part, copies, "memory_copy", read)
     slices.numbers("copy_bytes", copies.size)
-    slices.labels("src_agent", agent_name, read["src_agent_id"])
-    slices.labels("dst_agent", agent_name, read["dst_agent_id"])
+    slices.labels("src_agent", part.agent_label, read["src_agent_id"])
+    slices.labels("dst_agent", part.agent_label, read["dst_agent_id"])
+    return slices
+
+
+def _hip_events(canvas: Canvas, part: ProcessTrace) -> Slices:
+    """The barriers that hipEventRecord and hipStreamWaitEvent put on a queue."""
+    work, read = part.other_work("rocpd_hip_event", "hip_event_handle", "source_queue_id", *_GRAPH)
+    slices = _work(canvas, part, work, "hip_event", read)
+    slices.labels("event", lambda handle: f"{handle % 2**64:#x}", read["hip_event_handle"])
+    slices.numbers("source_queue_id", read["source_queue_id"])
+    return slices
+
+
+def _graph_launches(canvas: Canvas, part: ProcessTrace) -> Slices:
+    work, read = part.other_work("rocpd_graph_launch", "graph_exec_id", "kernel_dispatch_count")
+    tracks, count = canvas.tracks, len(work)
+    slices = canvas.slices(
+        replace(work, name=np.full(count, part.code("Graph launch"))),
+        map_rows(lambda agent: tracks.named(tracks.agent(agent), "Graphs", -1), work.agent),
+        np.full(count, part.code("graph_launch")),
+    )
+    slices.numbers("graph_id", read["graph_exec_id"])
+    slices.numbers("kernels", read["kernel_dispatch_count"])
     return slices
 
 

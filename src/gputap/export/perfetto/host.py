@@ -70,10 +70,11 @@ def draw_cpu_samples(canvas: Canvas) -> None:
 
 
 def _annotate(canvas: Canvas, part: ProcessTrace, slices: Slices, regions: Regions) -> None:
-    """Arguments, and what rocprofv3 keeps in the event instead, as for a page fault."""
     canvas.annotate_arguments(slices, regions.event_id)
+    if not canvas.style.event_details:
+        return
     others = regions.event_id[~part.in_categories(regions, *API_CATEGORIES)]
-    for events, index, objects in part.details(others if canvas.style.arguments else others[:0]):
+    for events, index, objects in part.details(others):
         entries = [
             (number, part.code(key), part.code(_text(value)))
             for number, details in enumerate(objects)

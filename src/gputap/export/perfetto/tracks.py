@@ -66,7 +66,8 @@ class Tracks:
         agent = self._process.agents.get(row)
         if agent is None or agent.type != "GPU":
             return self.root
-        return self.named(self.root, f"GPU {agent.index} {agent.name}".strip(), agent.index)
+        name = f"{self._process.agent_label(row)} {agent.name}".strip()
+        return self.named(self.root, name, agent.index % _LAST)
 
     def stream(self, agent: int, stream: int) -> int:
         return self._lane_of(agent, stream, self._process.streams.get(stream, "Unknown stream"))

@@ -25,6 +25,7 @@ class Kind(enum.IntEnum):
 _TIMES = "start_timestamp end_timestamp"
 # Columns of which any two tell a kind, and those that it cannot do without. The first match wins.
 _COLUMNS = {
+    Kind.SAMPLES: ("sample_timestamp instruction exec_mask", "sample_timestamp instruction"),
     Kind.COUNTERS: (
         "counter_name counter_value dispatch_id",
         "counter_name counter_value dispatch_id kernel_name agent_id",
@@ -33,13 +34,12 @@ _COLUMNS = {
     Kind.CALLS: ("domain function process_id", f"domain function thread_id {_TIMES}"),
     Kind.COPIES: ("direction source_agent_id destination_agent_id", f"direction {_TIMES}"),
     Kind.ALLOCATIONS: ("operation allocation_size", _TIMES),
-    Kind.SAMPLES: ("sample_timestamp instruction exec_mask", "sample_timestamp instruction"),
     Kind.AGENTS: ("node_id agent_type", ""),
     Kind.OTHER_EVENTS: ("kind start_timestamp", ""),
     Kind.STATISTICS: ("name calls", ""),
 }
 _FILE_NAME = re.compile(
-    r"(?P<run>.*?)[_-]?(?:agent_info|counter_collection(?:_trace)?|(?:pc_sampling_)?"
+    r"(?P<run>.*?)[_-]?(?:agent_info|counter_collection(?:_trace)?|pc_sampling|(?:pc_sampling_)?"
     r"(?:host_trap|stochastic)|(?:kernel|regions|[a-z]+_api|memory_copy|memory_allocation"
     r"|scratch_memory|hip_event|graph_launch|domain)_(?:trace|stats))(?:\.\w{1,3})+",
     re.IGNORECASE | re.DOTALL,

@@ -25,6 +25,7 @@ from gputap.importers.rocprofv3.agents import Agents
 from gputap.importers.rocprofv3.csv_kinds import Kind, kind_of, sibling
 from gputap.importers.rocprofv3.dispatches import Dispatches, Place
 from gputap.model import NULL
+from gputap.store.columns import known
 
 _REGISTERS = {
     "arch_vgpr_count": "vgpr_count",
@@ -109,8 +110,11 @@ class _Process:
 
     def _add_copies(self, chunk: Chunk) -> None:
         directions = chunk.words("direction")
+        # A name with spaces is not AMD's: we exported it from another tool's trace.
+        cells = zip(chunk.cells("direction"), directions, strict=True)
+        names = [cell if " " in word else word for cell, word in cells]
         columns = self._common(chunk) | {
-            "name_id": self.builder.writer.strings(directions),
+            "name_id": self.builder.writer.strings(names),
             "stream_id": chunk.integers("stream_id"),
             "size": known_or(chunk.integers("bytes"), chunk.integers("size")),
         }
@@ -147,7 +151,9 @@ class _Process:
         self.dispatches.add_counters(columns["dispatch_id"], chunk.texts("counter_name"), values)
 
     def _add_samples(self, chunk: Chunk) -> None:
-        timed = np.flatnonzero(chunk.integers("sample_timestamp") != NULL)
+        # Our own export has more columns, and NVIDIA's samples there have a count but no time.
+        is_counted = chunk.integers("sample_count") > 0
+        timed = np.flatnonzero((chunk.integers("sample_timestamp") != NULL) | is_counted)
         self.builder.writer.lose(UNUSABLE, len(chunk) - len(timed), "PC samples with no time")
         chunk = chunk.take(timed.tolist())
         columns = {
@@ -155,9 +161,11 @@ class _Process:
             "dispatch_id": chunk.integers("dispatch_id"),
             "stack_id": chunk.integers("correlation_id"),
             "exec_mask": chunk.integers("exec_mask"),
+            "samples": np.maximum(chunk.integers("sample_count"), 1),
         }
         texts = (map(str.strip, chunk.texts(n)) for n in ("instruction", "instruction_comment"))
-        places = list(map(Place, *texts))
+        where = (known(chunk.integers(name)) for name in ("code_object_id", "instruction_address"))
+        places = list(map(Place, *texts, *where, *map(chunk.texts, ("kernel_name", "source_text"))))
         issued = chunk.integers("wave_issued_instruction")
         self.dispatches.add_samples(columns, places, issued, chunk.words("stall_reason"))
 

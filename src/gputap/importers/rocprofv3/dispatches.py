@@ -22,6 +22,8 @@ class Place(NamedTuple):
     comment: str
     code_object: int | None = None
     offset: int | None = None
+    kernel: str = ""
+    source_text: str = ""
 
 
 class Dispatches:
@@ -63,7 +65,7 @@ class Dispatches:
     def add_samples(
         self, columns: Columns, places: Sequence[Place], issued: Ints, stalls: Sequence[str]
     ) -> None:
-        """`columns` are timestamp, dispatch_id, stack_id and exec_mask."""
+        """`columns` are timestamp, dispatch_id, stack_id, exec_mask and maybe samples."""
         writer = self._builder.writer
         ids = columns["dispatch_id"].tolist()
         reasons = (
@@ -78,7 +80,7 @@ class Dispatches:
             stall_id=[writer.string(reason) if reason else NULL for reason in reasons],
             timestamp=columns["timestamp"],
             exec_mask=known_or(columns["exec_mask"], 0),
-            samples=1,
+            samples=columns.get("samples", 1),
             **links,
         )
         self._builder.sample_count += len(ids)
@@ -99,7 +101,7 @@ class Dispatches:
     def _instruction(self, dispatch: int, place: Place) -> int:
         # A PC outside every code object is no part of the kernel that was running.
         is_stray = place.code_object == 0 or (place.code_object is None and not place.text)
-        kernel = None if is_stray else self.kernel_names.get(dispatch)
+        kernel = place.kernel or (None if is_stray else self.kernel_names.get(dispatch))
         return self._instructions.setdefault((kernel, place), len(self._instructions) + 1)
 
 
@@ -113,4 +115,5 @@ def _described(kernel: str | None, place: Place) -> dict[str, Scalar]:
         "text": place.text or None,
         "file": file if has_line else place.comment or None,
         "line": int(line) if has_line else None,
+        "source_text": place.source_text or None,
     }

@@ -1,0 +1,79 @@
+"""Writes a trace in any of the output formats. To add one, add a case to `_write`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from gputap.errors import UsageError
+from gputap.export import FORMATS
+from gputap.export.files import staged
+from gputap.export.perfetto import Style, Written, write_perfetto
+from gputap.model import format_size
+from gputap.store.reader import ProcessTrace, input_files
+
+# The UI's engine has 4 GiB in most browsers, and runs out near 6 million annotated slices.
+_UI_SLICES, _UI_BYTES = 4_000_000, 10**9
+
+
+@dataclass(frozen=True)
+class Converted:
+    paths: list[Path]
+    warnings: list[str]
+
+
+def convert(
+    processes: Sequence[ProcessTrace], formats: Sequence[str], prefix: Path, style: Style
+) -> Converted:
+    """The files' paths start with `prefix`. They all appear, or none does."""
+    if unknown := [name for name in formats if name not in FORMATS]:
+        raise UsageError(f"there is no format {unknown[0]!r}; choose from {', '.join(FORMATS)}")
+    warnings = []
+    with staged(prefix.parent, input_files(processes)) as stage:
+        for name in dict.fromkeys(formats):
+            warnings += _write(processes, name, stage, prefix.name, style)
+        paths = sorted(prefix.parent / entry.name for entry in stage.iterdir())
+    return Converted(paths, warnings if paths else ["the trace holds nothing to write"])
+
+
+def _write(
+    processes: Sequence[ProcessTrace], kind: str, folder: Path, name: str, style: Style
+) -> list[str]:
+    results = f"{name}_results"
+    match kind:
+        case "pftrace":
+            path = folder / f"{results}.pftrace"
+            return perfetto_warnings(write_perfetto(processes, path, style), path)
+        case "csv":
+            from gputap.export.csv import write_csv_set
+
+            write_csv_set(processes, folder, name)
+        case "otf2":
+            from gputap.export.otf2 import write_otf2
+
+            write_otf2(processes, folder, results, style.by_queue)
+        case "speedscope":
+            from gputap.export.speedscope import write_speedscope
+
+            write_speedscope(processes, folder / f"{results}.speedscope.json")
+        case "rocpd":
+            from gputap.store.merge import merge
+
+            merge(processes, folder / f"{results}.db")
+    return []
+
+
+def perfetto_warnings(written: Written, path: Path) -> list[str]:
+    warnings = []
+    if written.untimed:
+        warnings.append(
+            f"left out {written.untimed:,} rows that end before they start or lack a time"
+        )
+    size = path.stat().st_size
+    excess = max(written.slices / _UI_SLICES, size / _UI_BYTES)
+    if excess > 1:
+        warnings.append(
+            f"{written.slices:,} slices in {format_size(size)} may be too much for the Perfetto UI."
+            f" Choose a window, such as --start 50% --end {50 + 50 / excess:.4g}%,"
+            " or a process with --rank or --pid"
+        )
+    return warnings

@@ -1,0 +1,136 @@
+"""Joins processes into one database as AMD's tools do: each keeps its own suffixed tables."""
+
+import re
+import sqlite3
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from gputap.errors import TraceError
+from gputap.store import rocpd, schema
+from gputap.store.connections import connect, read_only_uri
+from gputap.store.reader import ProcessTrace
+from gputap.store.tables import Tables, literal, quote
+
+# SQLite allows 500 terms in one compound query.
+_TERMS = 400
+_WORD = re.compile(r"\brocpd_\w+")
+
+
+def merge(processes: Sequence[ProcessTrace], path: Path) -> None:
+    """Writes the selected rows of each process to a new file."""
+    suffixes = _suffixes(processes)
+    with closing(sqlite3.connect(path.absolute().as_uri(), uri=True, isolation_level=None)) as out:
+        source = path
+        try:
+            out.executescript(
+                "PRAGMA page_size = 32768; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
+                " PRAGMA ignore_check_constraints = ON"
+            )
+            for suffix, process in suffixes.items():
+                source = process.tables.path
+                _copy(out, process.tables, suffix)
+            _create_views(out, suffixes)
+        except sqlite3.Error as error:
+            raise TraceError(f"cannot copy {source}: {' '.join(str(error).split())}") from error
+        except UnicodeError as error:
+            raise TraceError(f"cannot copy {source}: its schema is damaged") from error
+
+
+def _suffixes(processes: Sequence[ProcessTrace]) -> dict[str, ProcessTrace]:
+    found: dict[str, ProcessTrace] = {}
+    for process in processes:
+        suffix = process.tables.suffix or schema.suffix_of(re.sub(r"\W", "_", process.info.guid))
+        if suffix in found:
+            raise TraceError(
+                f"{found[suffix].tables.path} and {process.tables.path} hold the same recording"
+                f" of process {process.info.pid}; name only one of them"
+            )
+        found[suffix] = process
+    return found
+
+
+def _copy(out: sqlite3.Connection, tables: Tables, suffix: str) -> None:
+    out.execute("ATTACH ? AS source", [read_only_uri(tables.path)])
+    out.execute("BEGIN")
+    if tables.window:
+        out.execute("CREATE TEMP TABLE kept (id INTEGER PRIMARY KEY)")
+        for table in tables.columns:
+            if tables.time_columns(table) and tables.has(table, "event_id"):
+                rows = tables.source(table, "event_id NOT NULL")
+                out.execute(f"INSERT OR IGNORE INTO kept SELECT event_id FROM source.{rows}")
+    definitions = dict(out.execute("SELECT name, sql FROM source.sqlite_master"))
+    for table in tables.columns:
+        definition = definitions[table + tables.suffix]
+        if not tables.suffix:
+            definition = _WORD.sub(lambda word: word[0] + suffix, definition)
+        out.execute(definition)
+        where = "1"
+        if tables.window and not tables.time_columns(table) and (key := tables.event_column(table)):
+            where = f"{key} IS NULL OR {key} IN kept"
+        whole = quote(table + tables.suffix)
+        # Without a WHERE, SQLite copies records without decoding them.
+        rows = tables.source(table, f"({where})") if tables.window else whole
+        out.execute(f"INSERT INTO main.{quote(table + suffix)} SELECT * FROM source.{rows}")
+    out.executescript("DROP TABLE IF EXISTS temp.kept; DETACH source")
+
+
+def _create_views(out: sqlite3.Connection, processes: dict[str, ProcessTrace]) -> None:
+    views: dict[str, str] = {}
+    for table in dict.fromkeys(name for p in processes.values() for name in p.tables.columns):
+        holders = {s: p for s, p in processes.items() if p.tables.has(table)}
+        names = dict.fromkeys(name for p in holders.values() for name in p.tables.columns[table])
+        if table.startswith("gputap_"):
+            names = {"guid": None, **names}
+        views[table] = _union(_padded(p, table, s, names) for s, p in holders.items())
+    for table, columns in rocpd.TABLE_COLUMNS.items():
+        nothing = ", ".join(f"NULL AS {quote(name)}" for name in ("id", "guid", *columns))
+        views.setdefault(table, f"SELECT {nothing} WHERE 0")
+    for name, query in schema.view_queries().items():
+        # A join of unions is slow, and a union of joins is not.
+        joined = set(_WORD.findall(query))
+        having = [s for s, p in processes.items() if all(map(p.tables.has, joined))]
+        is_split = joined and having and len(processes) > 1
+        views[name] = _union(_suffixed(query, s) for s in having) if is_split else query
+    out.execute("BEGIN")
+    for name, query in views.items():
+        out.execute(f"CREATE VIEW {quote(name)} AS {query}")
+    for definition in _other_views(processes.values(), views):
+        out.execute(definition)
+    out.execute("COMMIT")
+
+
+def _padded(process: ProcessTrace, table: str, suffix: str, names: Iterable[str]) -> str:
+    """Dialects differ in their columns, and our own tables leave the guid out."""
+
+    def cell(name: str) -> str:
+        if process.tables.has(table, name):
+            return quote(name)
+        return f"{literal(process.info.guid) if name == 'guid' else 'NULL'} AS {quote(name)}"
+
+    return f"SELECT {', '.join(map(cell, names))} FROM {quote(table + suffix)}"
+
+
+def _suffixed(query: str, suffix: str) -> str:
+    return _WORD.sub(lambda word: quote(word[0] + suffix), query)
+
+
+def _union(queries: Iterable[str]) -> str:
+    terms = list(queries)
+    if len(terms) <= _TERMS:
+        return "\nUNION ALL ".join(terms)
+    groups = (terms[first : first + _TERMS] for first in range(0, len(terms), _TERMS))
+    return _union(f"SELECT * FROM ({_union(group)})" for group in groups)
+
+
+def _other_views(processes: Iterable[ProcessTrace], ours: Iterable[str]) -> list[str]:
+    """Those that the inputs came with, unless they are about one process's own tables."""
+    taken, found = {name.lower() for name in ours}, dict[str, str]()
+    for path, suffix in {p.tables.path: p.tables.suffix for p in processes}.items():
+        with connect(path) as connection:
+            for name, definition in connection.execute(
+                "SELECT lower(name), sql FROM sqlite_master WHERE type = 'view'"
+            ):
+                if name not in taken and not (suffix and suffix in definition):
+                    found.setdefault(name, definition)
+    return list(found.values())

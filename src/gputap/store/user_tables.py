@@ -1,0 +1,50 @@
+"""A trace's events as whole columns, with names and ids resolved, for people who script."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputap.errors import UsageError
+from gputap.model import NULL
+from gputap.store.columns import Copies, Events, Kernels, Regions, Work, map_rows
+from gputap.store.reader import ProcessTrace
+
+TABLES = ("kernels", "copies", "regions", "marks")
+UNKNOWN = -1
+
+
+def read_table(processes: Sequence[ProcessTrace], name: str) -> dict[str, NDArray[Any]]:
+    if name not in TABLES:
+        raise UsageError(f"there is no table {name!r}; choose from {', '.join(TABLES)}")
+    pieces = [_columns(process, getattr(process, name)) for process in processes]
+    return {key: np.concatenate([piece[key] for piece in pieces]) for key in pieces[0]}
+
+
+def _columns(process: ProcessTrace, every: Events) -> dict[str, NDArray[Any]]:
+    timed = every.take(every.is_timed)
+    rows = timed.take(np.argsort(timed.start, kind="stable"))
+    names = np.array(process.names, object)
+    threads, agents, rank = process.threads, process.agents, process.info.rank
+    texts = {"name": names[rows.name]}
+    numbers = {
+        "start_ns": rows.start,
+        "end_ns": rows.end,
+        "duration_ns": rows.duration,
+        "correlation_id": rows.stack_id,
+        "pid": np.full(len(rows), process.info.pid),
+        "rank": np.full(len(rows), NULL if rank is None else rank),
+        "tid": map_rows(lambda t: threads[t].system_tid if t in threads else NULL, rows.thread),
+    }
+    if isinstance(rows, Regions):
+        texts["category"] = names[rows.category]
+        numbers["parent_correlation_id"] = rows.parent_stack_id
+    if isinstance(rows, Work):
+        numbers["gpu"] = map_rows(lambda a: agents[a].index if a in agents else NULL, rows.agent)
+        numbers |= {"stream": rows.stream, "queue": rows.queue}
+    if isinstance(rows, Kernels):
+        numbers["dispatch_id"] = rows.dispatch_id
+    if isinstance(rows, Copies):
+        numbers["bytes"] = rows.size
+    return texts | {key: np.where(value == NULL, UNKNOWN, value) for key, value in numbers.items()}
