@@ -28,7 +28,7 @@ from gputap.store.layout import find_processes
 from gputap.store.stacks import Stacks
 from gputap.store.tables import Tables, literal
 
-PART_ROWS = 1 << 18
+PART_ROWS = 1 << 16
 KERNEL_NAME_COLUMNS = ("event_id", "kernel_id", "region_name_id")
 _LARGE_TABLES = ["rocpd_region", "rocpd_kernel_dispatch", "rocpd_memory_copy", "rocpd_sample"]
 _READ_PER_PART = ("regions", "kernels", "copies", "marks")
