@@ -73,6 +73,15 @@ def test_a_merge_of_every_dialect_equals_its_inputs(corpus, many, tmp_path):
     assert sql(merged, "SELECT count(*) > 0 FROM kernel_symbols") == [(1,)]
 
 
+def test_a_schema_that_was_parked_comes_back_whole(many, tmp_path, monkeypatch):
+    (plain,) = Trace(many).export("rocpd", tmp_path, "plain")
+    monkeypatch.setattr(merge, "_SCHEMA_ROWS", 100)
+    (parked,) = Trace(many).export("rocpd", tmp_path, "parked")
+    assert_sound(parked)
+    for query in ("type, name, sql FROM sqlite_master", "* FROM sqlite_sequence", "* FROM kernels"):
+        assert set(sql(parked, f"SELECT {query}")) == set(sql(plain, f"SELECT {query}"))
+
+
 def test_a_merged_file_merges_again(many, tmp_path):
     gputap("merge", many, "-d", tmp_path, "--pid", "100,200")
     gputap("merge", tmp_path / "merged.db", many / "300.db", "-o", tmp_path / "again.db")

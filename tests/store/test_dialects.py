@@ -98,6 +98,11 @@ def test_rocprof_sys_cpu_samples_become_stacks(tmp_path):
     assert Trace(tmp_path).summary().other == []
 
 
+def test_a_copy_with_no_gpu_at_either_end_has_its_streams(corpus):
+    (process,) = read_database(corpus / "rocpd" / "sys-w7800-transpose.db")
+    assert {process.agents[row].type for row in process.copies.agent} == {"GPU"}
+
+
 def test_the_rank_comes_from_rocprofv3s_environment(plain):
     altered(plain, """UPDATE rocpd_info_process{s} SET environment = '{"SLURM_PROCID": "3"}'""")
     assert read_database(plain)[0].info.rank == 3

@@ -17,4 +17,7 @@ def process_label(process: Process, with_host: bool = False) -> str:
 
 
 def thread_label(process: Process, thread: Thread) -> str:
-    return thread.name or ("Main thread" if thread.system_tid == process.pid else "Thread")
+    """Without its id, which each format adds, and which is all of rocprof-sys's names."""
+    if thread.name and thread.name != f"Thread {thread.system_tid}":
+        return thread.name
+    return "Main thread" if thread.system_tid == process.pid else "Thread"

@@ -2,8 +2,9 @@
 
 import re
 import sqlite3
-from collections.abc import Iterable, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from itertools import groupby
 from pathlib import Path
 
 from gputap.errors import TraceError
@@ -14,6 +15,7 @@ from gputap.store.tables import Tables, literal, quote
 
 # SQLite allows 500 terms in one compound query.
 _TERMS = 400
+_SCHEMA_ROWS = 500
 _WORD = re.compile(r"\brocpd_\w+")
 
 
@@ -27,14 +29,51 @@ def merge(processes: Sequence[ProcessTrace], path: Path) -> None:
                 "PRAGMA page_size = 32768; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
                 " PRAGMA ignore_check_constraints = ON"
             )
-            for suffix, process in suffixes.items():
-                source = process.tables.path
-                _copy(out, process.tables, suffix)
+            parked = _ParkedSchema(out)
+            for source, held in groupby(suffixes.items(), lambda item: item[1].tables.path):
+                out.execute("ATTACH ? AS source", [read_only_uri(source)])
+                definitions = dict(out.execute("SELECT name, sql FROM source.sqlite_master"))
+                for suffix, process in held:
+                    _copy(out, process.tables, suffix, definitions)
+                    parked.park_if_large()
+                out.execute("DETACH source")
+            parked.restore()
             _create_views(out, suffixes)
         except sqlite3.Error as error:
             raise TraceError(f"cannot copy {source}: {' '.join(str(error).split())}") from error
         except UnicodeError as error:
             raise TraceError(f"cannot copy {source}: its schema is damaged") from error
+
+
+class _ParkedSchema:
+    """Hides finished tables from SQLite, whose CREATE TABLE takes time in proportion to them."""
+
+    def __init__(self, out: sqlite3.Connection) -> None:
+        self._out = out
+        self._rows: dict[str, list[tuple[object, ...]]] = {}
+
+    def park_if_large(self) -> None:
+        if self._out.execute("SELECT count(*) FROM sqlite_master").fetchone()[0] < _SCHEMA_ROWS:
+            return
+        has_sequence = "SELECT name FROM sqlite_master WHERE name = 'sqlite_sequence'"
+        tables = [name for (name,) in self._out.execute(has_sequence)]
+        with self._editing():
+            for table in (*tables, "sqlite_master"):
+                rows = f"FROM main.{table} WHERE name != 'sqlite_sequence'"
+                self._rows.setdefault(table, []).extend(self._out.execute(f"SELECT * {rows}"))
+                self._out.execute(f"DELETE {rows}")
+
+    def restore(self) -> None:
+        with self._editing():
+            for table, rows in self._rows.items():
+                slots = "?, ?" if table == "sqlite_sequence" else "?, ?, ?, ?, ?"
+                self._out.executemany(f"INSERT INTO main.{table} VALUES ({slots})", rows)
+
+    @contextmanager
+    def _editing(self) -> Iterator[None]:
+        self._out.executescript("PRAGMA writable_schema = ON; BEGIN")
+        yield
+        self._out.executescript("PRAGMA writable_schema = RESET")
 
 
 def _suffixes(processes: Sequence[ProcessTrace]) -> dict[str, ProcessTrace]:
@@ -50,8 +89,9 @@ def _suffixes(processes: Sequence[ProcessTrace]) -> dict[str, ProcessTrace]:
     return found
 
 
-def _copy(out: sqlite3.Connection, tables: Tables, suffix: str) -> None:
-    out.execute("ATTACH ? AS source", [read_only_uri(tables.path)])
+def _copy(
+    out: sqlite3.Connection, tables: Tables, suffix: str, definitions: dict[str, str]
+) -> None:
     out.execute("BEGIN")
     if tables.window:
         out.execute("CREATE TEMP TABLE kept (id INTEGER PRIMARY KEY)")
@@ -59,7 +99,6 @@ def _copy(out: sqlite3.Connection, tables: Tables, suffix: str) -> None:
             if tables.time_columns(table) and tables.has(table, "event_id"):
                 rows = tables.source(table, "event_id NOT NULL")
                 out.execute(f"INSERT OR IGNORE INTO kept SELECT event_id FROM source.{rows}")
-    definitions = dict(out.execute("SELECT name, sql FROM source.sqlite_master"))
     for table in tables.columns:
         definition = definitions[table + tables.suffix]
         if not tables.suffix:
@@ -72,7 +111,7 @@ def _copy(out: sqlite3.Connection, tables: Tables, suffix: str) -> None:
         # Without a WHERE, SQLite copies records without decoding them.
         rows = tables.source(table, f"({where})") if tables.window else whole
         out.execute(f"INSERT INTO main.{quote(table + suffix)} SELECT * FROM source.{rows}")
-    out.executescript("DROP TABLE IF EXISTS temp.kept; DETACH source")
+    out.executescript("DROP TABLE IF EXISTS temp.kept")
 
 
 def _create_views(out: sqlite3.Connection, processes: dict[str, ProcessTrace]) -> None:

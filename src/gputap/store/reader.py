@@ -20,6 +20,7 @@ from gputap.store.columns import (
     Regions,
     SortedIndex,
     Work,
+    distinct_rows,
     find_rows,
     look_up,
     pick,
@@ -40,6 +41,7 @@ class ProcessTrace(Catalog):
     def __init__(self, tables: Tables, naming: Naming | None = None) -> None:
         super().__init__(tables, naming or Naming())
         self.stacks = Stacks(tables)
+        self._stream_gpus: dict[int, int] = {}
 
     def parts(self) -> Iterator[Self]:
         """This process in pieces of bounded size, by start time. They share `names`."""
@@ -104,10 +106,15 @@ class ProcessTrace(Catalog):
         read = self._read("rocpd_memory_copy", "name_id", *when, *where, *sides, *extra)
         source, target = map(read.__getitem__, sides)
         gpus = [agent.row for agent in self.agents.values() if agent.type == "GPU"]
+        agent = np.where(np.isin(source, gpus), source, target)
+        # Early rocprof-sys gives a copy to the host a CPU at both ends.
+        if not np.all(is_known := np.isin(agent, gpus)):
+            of_stream = look_up(*self._gpu_of_stream, read["stream_id"])
+            agent = np.where(is_known | (of_stream == NULL), agent, of_stream)
         copies = Copies(
             *(read["event_id"], read["stack_id"], self.string_codes(read["name_id"])),
             *map(read.__getitem__, when),
-            *(np.where(np.isin(source, gpus), source, target), *map(read.__getitem__, where)),
+            *(agent, *map(read.__getitem__, where)),
         )
         return copies, read
 
@@ -157,6 +164,18 @@ class ProcessTrace(Catalog):
         kinds: dict[str, Kind] = {"event_id": "int", "name": "text", "value": "text"}
         for chunk in self.tables.chunks("rocpd_arg", kinds, where, events):
             yield chunk["event_id"], chunk["name"], chunk["value"]
+
+    @property
+    def _gpu_of_stream(self) -> tuple[Ints, Ints]:
+        """For each stream whose kernels all ran on one GPU."""
+        if not self._stream_gpus:
+            kinds: dict[str, Kind] = {"stream_id": "int", "agent_id": "int"}
+            for chunk in self.tables.unselected().chunks("rocpd_kernel_dispatch", kinds):
+                for stream, gpu in distinct_rows(*chunk.values())[1]:
+                    is_same = self._stream_gpus.setdefault(stream, gpu) == gpu
+                    self._stream_gpus[stream] = gpu if is_same else NULL
+        streams, gpus = np.array(list(self._stream_gpus.items()), np.int64).reshape(-1, 2).T
+        return streams, gpus
 
     @cached_property
     def _enclosing_markers(self) -> SortedIndex:

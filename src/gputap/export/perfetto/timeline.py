@@ -19,6 +19,7 @@ _PACKET = 1
 _SEQUENCE_ID, _INTERNED_DATA, _SEQUENCE_FLAGS, _TRACK_DESCRIPTOR = 10, 12, 13, 60
 _STATE_CLEARED = 1
 _CATEGORIES, _EVENT_NAMES, _ANNOTATION_NAMES, _ANNOTATION_VALUES = 1, 2, 3, 29
+_THREAD_ORDER, _EXPLICIT = 20, 1
 _IID, _INTERNED_TEXT = 1, 2
 UUID, NAME, PROCESS, THREAD, PARENT, COUNTER, CHILD_ORDER, RANK = 1, 2, 3, 4, 5, 8, 11, 12
 """Fields of a track descriptor."""
@@ -78,6 +79,10 @@ class Timeline:
         self._tracks[uuid] = descriptor
         self._pending.append({_TRACK_DESCRIPTOR: {**descriptor, UUID: uuid}})
         return uuid
+
+    def order_threads_by_rank(self) -> None:
+        """Perfetto takes this from the track with uuid 0. Older versions order them by tid."""
+        self._pending.append({_TRACK_DESCRIPTOR: {UUID: 0, _THREAD_ORDER: _EXPLICIT}})
 
     def draw(self, batches: Sequence[Slices], *, may_nest: bool) -> None:
         """All the slices of a track come in one call, or in calls with ever later starts."""

@@ -54,6 +54,7 @@ class Tracks:
         self._process = process
         self._pid = identity.pid
         self._timeline = timeline
+        timeline.order_threads_by_rank()
         self.root = timeline.add_track(
             {PROCESS: {_PID: identity.pid, _PROCESS_NAME: identity.name}}
         )
@@ -66,7 +67,7 @@ class Tracks:
         agent = self._process.agents.get(row)
         if agent is None or agent.type != "GPU":
             return self.root
-        name = f"{self._process.agent_label(row)} {agent.name}".strip()
+        name = f"{self._process.agent_label(row)} {agent.name}".removesuffix(" GPU").strip()
         return self.named(self.root, name, agent.index % _LAST)
 
     def stream(self, agent: int, stream: int) -> int:

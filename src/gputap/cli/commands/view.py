@@ -1,0 +1,82 @@
+"""Open the timeline in the Perfetto UI.
+
+The UI runs in your browser and fetches the trace from this command, so nothing is uploaded.
+"""
+
+import argparse
+import os
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+from gputap.cli.output import say
+from gputap.cli.trace_options import add_naming_options, add_trace_options, open_trace
+from gputap.errors import TraceError, UsageError
+
+# The only port that every release of the UI may fetch from.
+_PORT = 9001
+_SELECTION = ("start", "end", "start_marker", "end_marker", "pid", "rank")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_trace_options(parser)
+    add_naming_options(parser)
+    parser.add_argument("--no-browser", action="store_true", help="only print the address")
+    parser.add_argument(
+        "--ui", default="https://ui.perfetto.dev", metavar="URL", help="your own copy of the UI"
+    )
+    parser.add_argument("--port", type=int, default=_PORT, help=f"default: {_PORT}")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    import socket
+    import tempfile
+    import threading
+    import webbrowser
+
+    from gputap.report.server import LOOPBACK, TraceServer
+
+    # So that the temporary file goes when the terminal does.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    with (
+        TraceServer(arguments.port, arguments.ui) as server,
+        tempfile.TemporaryDirectory(prefix="gputap-") as folder,
+    ):
+        server.trace = _already_exported(arguments) or _export(arguments, Path(folder))
+        is_remote = "SSH_CONNECTION" in os.environ
+        if is_remote:
+            forward = f"{server.server_port}:{LOOPBACK}:{server.server_port}"
+            say(f"on your own machine, first run: ssh -N -L {forward} {socket.gethostname()}")
+        say("open this address; Ctrl-C ends")
+        with suppress(KeyboardInterrupt):
+            print(server.url, flush=True)
+            has_screen = any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
+            if not arguments.no_browser and (
+                "BROWSER" in os.environ or (has_screen and not is_remote)
+            ):
+                # A browser that is not yet running may not return until it is closed.
+                threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
+            server.serve_forever()
+    return 0
+
+
+def _already_exported(arguments: argparse.Namespace) -> Path | None:
+    inputs = [*arguments.traces, *arguments.input]
+    if len(inputs) != 1 or not inputs[0].endswith(".pftrace"):
+        return None
+    if any(getattr(arguments, name) for name in _SELECTION):
+        raise UsageError("a .pftrace file is shown whole; select from the trace that it came from")
+    if not Path(inputs[0]).is_file():
+        raise TraceError(f"found no trace at {inputs[0]}")
+    return Path(inputs[0])
+
+
+def _export(arguments: argparse.Namespace, folder: Path) -> Path:
+    from gputap.export.convert import convert
+    from gputap.export.perfetto import Style
+
+    converted = convert(open_trace(arguments), ["pftrace"], folder / "view", Style(counters=True))
+    for warning in converted.warnings:
+        say(warning)
+    return converted.paths[0]
