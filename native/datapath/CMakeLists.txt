@@ -4,6 +4,6 @@ if(NOT SQLite3_FOUND)
 endif()
 
 gputap_add_library(datapath EXPORTS exports.map
-  SOURCES factorize.cpp lanes.cpp sqlite_columns.cpp track_events.cpp)
+  SOURCES factorize.cpp graph.cpp lanes.cpp sqlite_columns.cpp track_events.cpp)
 target_include_directories(gputap_datapath PRIVATE ${SQLite3_INCLUDE_DIRS})
 target_link_libraries(gputap_datapath PRIVATE ${SQLite3_LIBRARIES})

@@ -3,7 +3,7 @@
 import copy
 import os
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,7 +14,12 @@ if TYPE_CHECKING:
     import pandas
     from numpy.typing import NDArray
 
+    from gputap.analysis.critical_path import CriticalPath
+    from gputap.analysis.diff import Diff
     from gputap.analysis.summary import Summary
+    from gputap.analysis.waits import Waits
+    from gputap.analysis.whatif import WhatIf
+    from gputap.analysis.why import Verdict
 
 
 class Trace:
@@ -28,6 +33,36 @@ class Trace:
         from gputap.analysis.summary import summarize
 
         return summarize(self._processes)
+
+    def why(self) -> "Verdict":
+        """How busy each GPU was, why it idled, and the findings worth acting on."""
+        from gputap.analysis.why import why
+
+        return why(self._processes)
+
+    def waits(self) -> "Waits":
+        """Each stream wait and host synchronisation, with what it waited for and for how long."""
+        from gputap.analysis.waits import waits
+
+        return waits(self._processes)
+
+    def critical_path(self, range: str | None = None) -> "CriticalPath":
+        """The chain of steps that set the length of the run, or of a marker range."""
+        from gputap.analysis.critical_path import critical_path
+
+        return critical_path(self._processes, range)
+
+    def whatif(self, speedups: Mapping[str, float] | None = None) -> "WhatIf":
+        """The run's length with speed-ups such as {"gemm": 2}; with none, what would gain most."""
+        from gputap.analysis.whatif import whatif
+
+        return whatif(self._processes, speedups)
+
+    def diff(self, after: "Trace") -> "Diff":
+        """What changed from this trace to `after`, by kernel, copy and call."""
+        from gputap.analysis.diff import diff
+
+        return diff(self._processes, after._processes)
 
     def select(
         self,

@@ -1,0 +1,162 @@
+"""The few things in a process that are worth acting on."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gputap._native.sqlite import Ints
+from gputap.analysis import idle
+from gputap.analysis.critical_path import parts_of, step_columns
+from gputap.analysis.graph import Graph
+from gputap.analysis.graph.roles import HOST_SYNCS, Role
+from gputap.analysis.graph.search import groups, sums
+from gputap.analysis.graph.spans import Spans, split_by_range
+from gputap.analysis.graph.timing import Timing
+from gputap.analysis.speedups import Replayer, Speedup
+from gputap.model import MARKER_CATEGORY, NULL, format_duration, is_collective_kernel
+from gputap.store.columns import Events, pick
+from gputap.store.kernel_names import truncate
+
+WORTHWHILE_SHARE = 0.05
+_MANY = 20
+_SHORT_GAP_NS = 100_000
+_SLOW_CALL_ADVICE = {
+    r"Malloc|Alloc|Free": "Allocate once and reuse the memory, or use a caching allocator.",
+    r"Memcpy": "Copy from pinned memory, asynchronously.",
+    r"Synchronize": "Issue this GPU's work before waiting for another's.",
+    r"Launch": "Fuse kernels or capture a graph. A first launch is slow because it loads code.",
+    r"": "Make this call less often, or before the work that matters.",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    title: str
+    cost_ns: int
+    where: str
+    advice: str
+    pid: int
+
+
+def idle_findings(graph: Graph, gpu: str, time: idle.GpuTime) -> Iterator[Finding]:
+    gaps, work, names, pid = time.gaps, graph.work, graph.process.names, graph.process.info.pid
+    yield from _host_late(graph, gpu, gaps)
+    yield from _drains(graph, gpu, gaps)
+    if cost := time.idle_ns[idle.COPYING]:
+        copies = work.take((work.agent == time.agent) & ~work.is_kernel)
+        where = names[next(iter(sums(copies.name, copies.duration)))]
+        advice = (
+            "Copy less, or overlap copies with kernels: pinned memory, on a stream of their own."
+        )
+        yield Finding(f"{gpu} only copied", cost, where, advice, pid)
+    if cost := time.idle_ns[idle.WAITING]:
+        held = names[next(iter(sums(work.name[gaps.work], gaps.ready - gaps.issued)))]
+        advice = "`gputap waits` names the producer. Balance the GPUs, or give this one other work."
+        yield Finding(f"{gpu} waited for another GPU's stream", cost, f"before {held}", advice, pid)
+    if cost := time.idle_ns[idle.LAUNCH_DELAY]:
+        held = names[next(iter(sums(work.name[gaps.work], gaps.end - gaps.ready)))]
+        advice = "Run fewer, longer kernels. Long delays mean that another process uses the GPU."
+        yield Finding(f"{gpu} was slow to start issued work", cost, f"before {held}", advice, pid)
+
+
+def kernel_findings(timing: Timing) -> Iterator[Finding]:
+    graph = timing.graph
+    parts = [p for p in parts_of(step_columns(timing), graph.process.names) if p.kind == "kernel"]
+    parts = [part for part in parts[:2] if part.total_ns >= WORTHWHILE_SHARE * graph.length_ns]
+    for part in parts:
+        finish, _ = Replayer(timing).finish([Speedup("", "kernel", part.name.__eq__, 2)])
+        advice = f"Twice as fast, it would save {format_duration(graph.end_ns - finish)}. "
+        if is_collective_kernel(part.name):
+            advice += "Some of it may be waiting for other ranks: see `gputap ranks`."
+        else:
+            advice += "Record with --pc-sampling, and `gputap hotspots` shows its slow lines."
+        title = f"{truncate(part.name)} is on the critical path"
+        yield Finding(title, part.total_ns, part.name, advice, graph.process.info.pid)
+
+
+def _host_late(graph: Graph, gpu: str, gaps: idle.Gaps) -> Iterator[Finding]:
+    late = np.flatnonzero(gaps.issued > gaps.start)
+    launch = graph.work.call[gaps.work[late]]
+    thread = graph.thread_of(launch)
+    gap, start, end, marker = split_by_range(
+        graph.markers, thread, gaps.start[late], gaps.issued[late]
+    )
+    # PyTorch numbers its steps.
+    names = graph.process.names
+    stems = graph.process.codes([re.sub(r"#\d+$", "", name) for name in names])
+    marker = stems[marker]
+    for code, cost in sums(marker, end - start).items():
+        if cost < WORTHWHILE_SHARE * graph.length_ns:
+            return
+        its = marker == code
+        detail, advice = _host_detail(graph, launch[gap[its]], start[its], end[its])
+        where = ", ".join(filter(None, [names[code], detail])) or "unmarked host code"
+        title = f"{gpu} waited for the host" + (f" in {names[code]}" if code else "")
+        yield Finding(title, cost, where, advice, graph.process.info.pid)
+
+
+def _host_detail(graph: Graph, launch: Ints, start: Ints, end: Ints) -> tuple[str, str]:
+    """What the threads that were late with these launches did meanwhile, and what would help."""
+    process, calls = graph.process, graph.calls
+    thread, total = graph.thread_of(launch), int(np.sum(end - start))
+    every = graph.thread_of(np.arange(len(calls)))
+    as_events = Events(calls.event_id, calls.stack_id, calls.name, every, calls.start, calls.end)
+    name, share = _longest(as_events, thread, start, end)
+    if share > total / 3:
+        call = process.names[name]
+        return call, next(text for kind, text in _SLOW_CALL_ADVICE.items() if re.search(kind, call))
+
+    others = graph.ranges.take(~process.in_categories(graph.ranges, MARKER_CATEGORY))
+    name, share = _longest(others, thread, start, end)
+    detail = _sampled_line(graph, thread, start, end) or (
+        process.names[name] if share > total / 5 else ""
+    )
+    if not detail:
+        events = calls.event_id[launch]
+        (stacks,) = process.tables.of_events("gputap_call", events, "call_stack_id", missing=0)
+        stack = next(iter(sums(np.maximum(stacks, 0), (end - start) * (stacks > 0))), NULL)
+        detail = f"before {line}" if (line := process.stacks.python_line(stack)) else ""
+    if len(start) >= _MANY and np.sum((end - start)[end - start < _SHORT_GAP_NS]) > total / 2:
+        return detail, "The GPU outruns the launches: fuse kernels, batch more, or capture a graph."
+    advice = "Make this host code faster, or run it while the GPU works, as a prefetch does."
+    return detail, advice if detail else f"{advice} Record with --cpu-sampling to see its stacks."
+
+
+def _longest(ranges: Events, thread: Ints, start: Ints, end: Ints) -> tuple[int, int]:
+    """The name that was innermost for longest during the intervals, and for how long."""
+    _, start, end, name = split_by_range(ranges, thread, start, end)
+    return next(iter(sums(name, (end - start) * (name > 0)).items()), (0, 0))
+
+
+def _sampled_line(graph: Graph, thread: Ints, start: Ints, end: Ints) -> str:
+    stacks, samples = graph.process.stacks, graph.process.stacks.samples
+    lines: Counter[str] = Counter()
+    for row, its in groups(thread) if len(samples.time) else ():
+        inside = (samples.thread == row) & Spans(start[its], end[its]).contains(samples.time)
+        for stack, count in Counter(samples.stack[inside].tolist()).items():
+            if frames := stacks.frames(stack):
+                own = next((frame for frame in reversed(frames) if frame.source), frames[-1])
+                lines[str(stacks.python_line(stack) or own)] += count
+    return max(lines, key=lines.__getitem__, default="")
+
+
+def _drains(graph: Graph, gpu: str, gaps: idle.Gaps) -> Iterator[Finding]:
+    """Gaps that follow a synchronisation, after which the host starts with an empty queue."""
+    calls = graph.calls
+    syncs = calls.having(*HOST_SYNCS, Role.BLOCKING_COPY, Role.FREE)
+    syncs = syncs[np.argsort(calls.end[syncs], kind="stable")]
+    sync = np.append(syncs, -1)[np.searchsorted(calls.end[syncs], gaps.start)]
+    drained = (
+        (sync >= 0)
+        & (pick(calls.start, sync) < gaps.start)
+        & (pick(calls.end, sync) <= gaps.issued)
+    )
+    if (count := int(drained.sum())) >= _MANY:
+        lost = (gaps.issued - gaps.start)[drained]
+        name = graph.process.names[next(iter(sums(calls.name[sync[drained]], lost)), 0)]
+        advice = "Synchronise less often, so that the host can issue work while the GPU runs."
+        title = f"{gpu} ran dry after {count:,} synchronisations"
+        yield Finding(title, int(lost.sum()), name, advice, graph.process.info.pid)

@@ -1,0 +1,122 @@
+"""One dependency graph over a process's host calls and GPU work, the same for CUDA and HIP.
+
+`Graph` holds who waits for whom. `timing.Timing` adds how long each step took, for replays.
+"""
+
+import copy
+from functools import cached_property
+
+import numpy as np
+
+from gputap._native.graph import relax
+from gputap._native.sqlite import Ints
+from gputap.analysis.graph import events
+from gputap.analysis.graph.calls import read_calls, split_regions
+from gputap.analysis.graph.captures import disarm_captured
+from gputap.analysis.graph.events import Evidence
+from gputap.analysis.graph.gpu_order import GpuOrder
+from gputap.analysis.graph.roles import COPIES, Role
+from gputap.analysis.graph.search import Mask
+from gputap.analysis.graph.streams import Streams
+from gputap.analysis.graph.work import read_work
+from gputap.model import MARKER_CATEGORY, NULL
+from gputap.store.columns import Regions, pick
+from gputap.store.reader import ProcessTrace
+
+# How far the clocks of the host and a GPU may disagree.
+_SKEW_NS = 50_000
+# With CUDA_LAUNCH_BLOCKING, nearly every kernel ends inside its launch.
+_SERIAL_SHARE, _SERIAL_LEAST = 0.95, 8
+
+
+class Graph:
+    """The arrays here have a row for each call."""
+
+    def __init__(self, process: ProcessTrace) -> None:
+        # The tables that the copy reads go when the graph does, so many processes fit in memory.
+        self.process = process = copy.copy(process)
+        every_call, self.ranges = split_regions(process)
+        self.calls = calls = read_calls(process, every_call, self.ranges)
+        disarm_captured(process, calls)
+        self.work = work = read_work(process, calls)
+        self.syncs = events.read_sync_records(process, calls)
+        self.streams = Streams(process, calls, work, self.syncs)
+        spans = [part for part in (every_call, work, self.ranges) if len(part)]
+        self.start_ns = min((int(part.start.min()) for part in spans), default=0)
+        self.end_ns = max((int(part.end.max()) for part in spans), default=0)
+
+        self.record = np.full(len(calls), -1)
+        """The call that recorded the event that it waits for, or -1."""
+        self.evidence = np.zeros(len(calls), np.int64)
+        waits = calls.having(Role.STREAM_WAIT, Role.EVENT_SYNC)
+        self.record[waits], self.evidence[waits] = events.bind(calls, self.syncs, waits)
+        self.order = GpuOrder(calls, work, self.streams, self.record)
+        self.nodes = self.order.nodes
+        self.awaited = self.order.awaited
+        """The node that ends its wait, or -1."""
+        self._weigh_syncs()
+        self._await_own_work()
+        self._drop_contradicted()
+
+    @property
+    def length_ns(self) -> int:
+        return self.end_ns - self.start_ns
+
+    @cached_property
+    def markers(self) -> Regions:
+        """Those of `ranges` that the program marked; the rest are operators and frames."""
+        return self.ranges.take(self.process.in_categories(self.ranges, MARKER_CATEGORY))
+
+    def thread_of(self, calls: Ints) -> Ints:
+        """The rocpd_info_thread row of each call, or NULL."""
+        return pick(self.calls.threads, pick(self.calls.thread, calls, -1))
+
+    def producer(self, nodes: Ints) -> Ints:
+        """The work that ended last of all that each node covers, or -1."""
+        by_end, ranks = self._latest
+        return pick(by_end, pick(ranks, nodes, -1), -1)
+
+    def done_at(self, nodes: Ints) -> Ints:
+        return pick(self.work.end, self.producer(nodes))
+
+    @cached_property
+    def _latest(self) -> tuple[Ints, Ints]:
+        by_end = np.argsort(self.work.end, kind="stable")
+        ranks = np.full(self.nodes.count, -1)
+        ranks[self.nodes.work_end(by_end)] = np.arange(len(by_end))
+        return by_end, relax(ranks, self.order.edges.source, self.order.edges.target)
+
+    def _weigh_syncs(self) -> None:
+        calls, streams = self.calls, self.streams
+        on_stream = calls.having(Role.STREAM_SYNC, Role.BLOCKING_COPY)
+        on_device = calls.having(Role.DEVICE_SYNC, Role.FREE)
+        for rows, is_known in (
+            (on_stream, streams.of_call[on_stream] >= 0),
+            (on_device, streams.device[on_device] != NULL),
+        ):
+            known = np.where(self.syncs.is_given[rows], Evidence.RECORDED, Evidence.INFERRED)
+            self.evidence[rows] = np.where(is_known, known, Evidence.UNKNOWN)
+
+    def _await_own_work(self) -> None:
+        """A copy that ended inside its call blocked it, even one that is called asynchronous."""
+        calls, work = self.calls, self.work
+        role = pick(calls.role, work.call)
+        is_inside = (work.call >= 0) & (work.end <= pick(calls.end, work.call))
+        launched = is_inside[role == Role.LAUNCH]
+        blocks: Mask = np.isin(role, COPIES)
+        if len(launched) >= _SERIAL_LEAST and launched.mean() >= _SERIAL_SHARE:
+            blocks |= role == Role.LAUNCH
+        rows = np.flatnonzero(blocks & is_inside)
+        rows = rows[np.argsort(work.end[rows], kind="stable")]
+        self.awaited[work.call[rows]] = self.nodes.work_end(rows)
+        self.evidence[work.call[rows]] = Evidence.INFERRED
+
+    def _drop_contradicted(self) -> None:
+        """A call that returned while the work still ran did not wait for it."""
+        calls = self.calls
+        rows = np.flatnonzero((self.awaited >= 0) & (calls.role != Role.STREAM_WAIT))
+        is_implicit = np.isin(calls.role[rows], (Role.FREE, Role.BLOCKING_COPY))
+        is_late = self.done_at(self.awaited[rows]) > calls.end[rows] + ~is_implicit * _SKEW_NS
+        wrong = rows[is_late & (self.evidence[rows] != Evidence.RECORDED)]
+        self.awaited[wrong] = -1
+        self.evidence[wrong] = Evidence.UNKNOWN

@@ -1,0 +1,131 @@
+"""What a speed-up applies to, and the lags of a graph once it is applied."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputap._native.sqlite import Ints
+from gputap.analysis.graph.edges import Link
+from gputap.analysis.graph.search import Mask, groups
+from gputap.analysis.graph.spans import Spans
+from gputap.analysis.graph.timing import Timing
+from gputap.errors import UsageError
+from gputap.store.columns import Regions, pick
+
+HOST = "host"
+_PREFIX = re.compile(r"(kernel|copy|call|range):(?!:)(.*)", re.DOTALL)
+_IN_CALL = (Link.CALL, Link.WAITING_CALL, Link.FULL_QUEUE_CALL, Link.COPY_RETURN)
+_LEAST_FACTOR = 1e-6
+
+
+@dataclass(frozen=True)
+class Speedup:
+    """`kind` is kernel, copy, call, range or host; empty stands for the first four."""
+
+    label: str
+    kind: str
+    matches: Callable[[str], object]
+    factor: float
+
+    @classmethod
+    def parse(cls, target: str, factor: float) -> "Speedup":
+        if math.isnan(factor) or factor < _LEAST_FACTOR:
+            raise UsageError(f"the factor for {target!r} must be above zero: 2 is twice as fast")
+        prefixed = _PREFIX.fullmatch(target)
+        kind, pattern = prefixed.groups() if prefixed else (HOST if target == HOST else "", target)
+        try:
+            search = re.compile(pattern).search
+        except re.error as error:
+            raise UsageError(f"{pattern!r} is no regular expression: {error}") from error
+        # A pasted signature has brackets that would not match themselves.
+        return cls(target, kind, lambda name: name == pattern or search(name), factor)
+
+
+class Replayer:
+    """Holds which work, call or thread each edge's time belongs to."""
+
+    def __init__(self, timing: Timing) -> None:
+        self._timing = timing
+        self._graph = graph = timing.graph
+        edges, nodes = timing.edges, graph.nodes
+        link = np.where(timing.lag > 0, edges.link, Link.NOTHING)
+        self._work_edges = np.flatnonzero(link == Link.WORK)
+        self._work = nodes.work_of(edges.target[self._work_edges])
+        self._call_edges = np.flatnonzero(np.isin(link, (*_IN_CALL, Link.LAUNCH_IN_CALL)))
+        self._host_edges = np.flatnonzero(link == Link.HOST)
+        self._call, host_call = (
+            np.where(
+                (call := nodes.call_of(edges.target[rows])) < 0,
+                nodes.call_of(edges.source[rows]),
+                call,
+            )
+            for rows in (self._call_edges, self._host_edges)
+        )
+        self._host_of_thread = dict(groups(graph.thread_of(host_call)))
+        self._calls_of_thread = dict(groups(graph.thread_of(np.arange(len(graph.calls)))))
+
+    def finish(self, speedups: Sequence[Speedup]) -> tuple[int, list[list[tuple[str, str]]]]:
+        """When the process would end, and the kinds and names that each speed-up matched."""
+        lag, matched = self._timing.lag.copy(), []
+        scale = np.ones(len(lag))
+        for speedup in speedups:
+            matched.append(found := list[tuple[str, str]]())
+            work, calls, host = self._shares(speedup, found)
+            gain = 1 - 1 / speedup.factor
+            scale[self._work_edges] *= 1 - gain * work[self._work]
+            scale[self._call_edges] *= 1 - gain * calls[self._call]
+            scale[self._host_edges] *= 1 - gain * host
+        changed = np.flatnonzero(scale != 1)
+        lag[changed] = np.rint(np.minimum(lag[changed] * scale[changed], 2.0**60))
+        return self._timing.replay(lag), matched
+
+    def _shares(
+        self, speedup: Speedup, found: list[tuple[str, str]]
+    ) -> tuple[Mask, Mask, NDArray[np.float64]]:
+        """Which work and calls it covers, and what share of each edge of host code."""
+        graph = self._graph
+
+        def named(kind: str, names: Ints, among: Mask | bool = True) -> Mask:
+            is_match = np.zeros(len(graph.process.names), bool)
+            if speedup.kind in ("", kind):
+                for code in np.flatnonzero(np.bincount(np.where(among, names, 0))[1:]) + 1:
+                    if speedup.matches(graph.process.names[code]):
+                        is_match[code] = True
+                        found.append((kind, graph.process.names[code]))
+            return is_match[names] & among
+
+        is_kernel = graph.work.is_kernel
+        work = named("kernel", graph.work.name, is_kernel) | named(
+            "copy", graph.work.name, ~is_kernel
+        )
+        calls, host = named("call", graph.calls.name), np.zeros(len(self._host_edges))
+        if speedup.kind == HOST:
+            found.append((HOST, HOST))
+            return work, ~calls, host + 1
+        ranges = graph.markers.take(named("range", graph.markers.name))
+        # An operator often shares a name with its kernel, so it counts only when asked for.
+        if speedup.kind == "range" or not found:
+            found[:] = []
+            ranges = graph.ranges.take(named("range", graph.ranges.name))
+        inside = self._cover(ranges, host)
+        return work | (pick(inside * 1, graph.work.call) == 1), calls | inside, host
+
+    def _cover(self, ranges: Regions, host: NDArray[np.float64]) -> Mask:
+        """The calls inside the ranges. Fills in `host` with the share of each edge inside them."""
+        timing, calls = self._timing, self._graph.calls
+        inside = np.zeros(len(calls), bool)
+        for thread, rows in groups(ranges.thread):
+            spans = Spans.of(ranges.take(rows))
+            if (its := self._calls_of_thread.get(thread)) is not None:
+                inside[its] = spans.contains(
+                    calls.start[its] + (calls.end[its] - calls.start[its]) // 2
+                )
+            if (its := self._host_of_thread.get(thread)) is not None:
+                edges = self._host_edges[its]
+                end, lag = timing.time[timing.edges.target[edges]], timing.lag[edges]
+                host[its] = spans.within(end - lag, end) / lag
+        return inside

@@ -1,0 +1,60 @@
+"""Why is it slow? How busy each GPU was, why it idled, and what to do first."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gputap.analysis.findings import WORTHWHILE_SHARE, Finding, idle_findings, kernel_findings
+from gputap.analysis.graph import Graph
+from gputap.analysis.graph.timing import Timing
+from gputap.analysis.idle import gpu_times
+from gputap.store.reader import ProcessTrace
+
+_MOST_FINDINGS = 5
+
+
+@dataclass(frozen=True)
+class GpuUse:
+    """One process's use of one GPU. Busy and idle add up to the length of the process's trace."""
+
+    gpu: int
+    busy_ns: int
+    idle_ns: dict[str, int]
+    name: str
+    pid: int
+    rank: int | None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    gpus: list[GpuUse]
+    findings: list[Finding]
+    losses: dict[str, int]
+    """Work that was lost looks like idle time."""
+
+
+def why(processes: Sequence[ProcessTrace]) -> Verdict:
+    gpus: list[GpuUse] = []
+    findings: list[Finding] = []
+    losses: Counter[str] = Counter()
+    for process in processes:
+        losses.update({loss.name: loss.count for loss in process.losses})
+        if all(map(process.tables.is_empty, ("rocpd_kernel_dispatch", "rocpd_memory_copy"))):
+            continue
+        graph = Graph(process)
+        timing = Timing(graph)
+        found = list(kernel_findings(timing))
+        for time in gpu_times(timing):
+            agent, info = process.agents.get(time.agent), process.info
+            if agent and agent.type == "GPU":
+                gpus.append(
+                    GpuUse(agent.index, time.busy_ns, time.idle_ns, agent.name, info.pid, info.rank)
+                )
+                found += idle_findings(graph, f"GPU {agent.index}", time)
+        findings += [f for f in found if f.cost_ns >= WORTHWHILE_SHARE * graph.length_ns]
+
+    # Ranks of one job mostly have the same findings, of which the worst stands for all.
+    distinct: dict[tuple[str, str], Finding] = {}
+    for finding in sorted(findings, key=lambda finding: -finding.cost_ns):
+        distinct.setdefault((finding.where, finding.advice.partition(" ")[0]), finding)
+    return Verdict(gpus, list(distinct.values())[:_MOST_FINDINGS], dict(losses.most_common()))

@@ -1,0 +1,19 @@
+"""Say how busy each GPU was, why it idled, and what to do first."""
+
+import argparse
+
+from gputap.cli.output import add_json_option, print_json
+from gputap.cli.trace_options import add_trace_options, open_trace
+from gputap.cli.why import print_why
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_trace_options(parser)
+    add_json_option(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from gputap.analysis.why import why
+
+    (print_json if arguments.json else print_why)(why(open_trace(arguments)))
+    return 0

@@ -1,0 +1,90 @@
+"""The graph on other people's recordings, against what each file says itself."""
+
+import gzip
+import json
+
+import pytest
+
+from gputap.api import Trace
+from support.database import sql
+
+TRACES = [
+    *(f"rocpd/v3-{n}.db" for n in ("mi300x-systrace-baseline", "mi300x-systrace-optimized")),
+    *(f"rocpd/v3-{n}.db" for n in ("w7800-transpose-hiponly", "gfx1250-kernels-only")),
+    *(f"rocpd/sys-{n}.db" for n in ("w7800-transpose", "mi350x-bitextract")),
+    *(f"kineto/cuda-{n}.json.gz" for n in ("alexnet", "event-sync-multistream", "rank0", "rank1")),
+    *("kineto/rocm-sglang-decode.json.gz", "nsys", "rocprofv3-csv", "rocprofv3-json"),
+    "pc-sampling",
+]
+
+
+@pytest.mark.parametrize("name", TRACES)
+def test_every_analysis_runs_and_a_plain_replay_gives_the_run_back(corpus, name):
+    trace = Trace(corpus / name)
+    path, ranked = trace.critical_path(), trace.whatif()
+    assert sum(step.end_ns - step.start_ns for step in path.steps) == path.length_ns
+    assert all(0 <= c.gain_ns <= ranked.baseline_ns * 0.501 for c in ranked.ranking)
+    if path.length_ns:
+        assert trace.whatif({"host": 1}).predicted_ns == ranked.baseline_ns >= path.length_ns
+    assert all(wait.blocked_ns >= 0 for wait in trace.waits().waits)
+    assert all(min(gpu.idle_ns.values()) >= 0 for gpu in trace.why().gpus)
+    assert {change.verdict for change in trace.diff(trace).kernels} <= {"noise"}
+
+
+def test_each_threads_syncs_wait_for_its_own_stream(corpus):
+    path = corpus / "rocpd/sys-w7800-transpose.db"
+    work = sql(
+        path,
+        "SELECT end, stack_id, stream_id, tid FROM kernels"
+        " UNION ALL SELECT end, stack_id, stream_id, tid FROM memory_copies",
+    )
+    syncs = [wait for wait in Trace(path).waits().waits if wait.call == "hipStreamSynchronize"]
+    assert len(syncs) == 106
+    for wait in syncs:
+        own = (row for row in work if row[3] == wait.system_tid and row[1] < wait.correlation_id)
+        end, launch, stream, _ = max(own)
+        assert (wait.producer.correlation_id, wait.producer.stream) == (launch, stream)
+        assert (wait.evidence, wait.blocked_ns) == ("inferred", max(end - wait.start_ns, 0))
+
+
+@pytest.mark.parametrize("name", ["baseline", "optimized"])
+def test_syncs_find_kernels_that_correlate_to_hsa_calls(corpus, name):
+    path = corpus / f"rocpd/v3-mi300x-systrace-{name}.db"
+    kernels = [row for (row,) in sql(path, "SELECT stack_id FROM kernels ORDER BY start")]
+    ((record,),) = sql(path, "SELECT max(stack_id) FROM regions WHERE name = 'hipEventRecord'")
+    found = {wait.call: wait for wait in Trace(path).waits().waits}
+    assert found["hipDeviceSynchronize"].producer.correlation_id == kernels[0]
+    event = found["hipEventSynchronize"]
+    assert (event.record_correlation_id, event.producer.correlation_id) == (record, kernels[-1])
+    assert found["hipMemcpy"].producer.name == "MEMORY_COPY_DEVICE_TO_HOST"
+
+
+def test_without_gpu_records_no_producer_is_made_up(corpus):
+    found = Trace(corpus / "rocpd/v3-w7800-transpose-hiponly.db").waits().waits
+    assert (len(found), {wait.producer for wait in found}) == (107, {None})
+
+
+@pytest.mark.parametrize("name", ["alexnet", "event-sync-multistream"])
+def test_waits_agree_with_kinetos_sync_records(corpus, name):
+    path = corpus / f"kineto/cuda-{name}.json.gz"
+    events = json.loads(gzip.decompress(path.read_bytes()))["traceEvents"]
+    work = [e for e in events if e.get("cat") in ("kernel", "gpu_memcpy", "gpu_memset")]
+    found = {wait.correlation_id: wait for wait in Trace(path).waits().waits}
+    # The only Event Sync records here are those of queries, which do not wait.
+    records = [e for e in events if e.get("cat") == "cuda_sync" and e["name"] != "Event Sync"]
+    assert records
+    for record in (record["args"] for record in records):
+        wait, bound = found[record["correlation"]], record.get("wait_on_cuda_event_record_corr_id")
+        assert (wait.evidence, wait.record_correlation_id) == ("recorded", bound)
+        stream = record.get("wait_on_stream", record["stream"])
+        covered = [
+            e["ts"] + e["dur"]
+            for e in work
+            if e["args"]["correlation"] < (bound or record["correlation"])
+            and (stream in (-1, 2**32 - 1) or e["args"]["stream"] == stream)
+        ]
+        named = wait.producer and wait.producer.correlation_id
+        ends = [e["ts"] + e["dur"] for e in work if e["args"]["correlation"] == named]
+        # A producer on another stream, reached through an earlier wait, can only have ended later.
+        assert max(ends, default=0) >= max(covered, default=0)
+        assert not wait.producer or wait.producer.stream != stream or ends == [max(covered)]
