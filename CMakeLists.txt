@@ -12,13 +12,14 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra>")
 add_compile_definitions(GPUTAP_VERSION="${PROJECT_VERSION}")
-include_directories(native)
+include_directories(native src/gputap/include)
 
 option(GPUTAP_BUILD_TESTS "Build the stand-in libraries and programs that the tests use" OFF)
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
 include(cmake/Targets.cmake)
 include(cmake/Gates.cmake)
+include(cmake/Libdw.cmake)
 
 file(GLOB parts CONFIGURE_DEPENDS native/*/CMakeLists.txt)
 if(GPUTAP_BUILD_TESTS)

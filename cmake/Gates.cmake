@@ -65,6 +65,7 @@ function(gputap_report_gates)
     string(JSON report SET "${report}" ${name}
       "{\"enabled\": ${GPUTAP_WITH_${name}}, \"reason\": \"${reason}\"}")
   endforeach()
-  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/gates.json CONTENT "${report}\n")
-  install(FILES ${PROJECT_BINARY_DIR}/gates.json DESTINATION ${GPUTAP_INSTALL_DIR})
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/build.json
+    CONTENT "{\"version\": \"${PROJECT_VERSION}\", \"gates\": ${report}}\n")
+  install(FILES ${PROJECT_BINARY_DIR}/build.json DESTINATION ${GPUTAP_INSTALL_DIR})
 endfunction()

@@ -31,6 +31,8 @@ function(gputap_add_library name)
   target_link_options(${target} PRIVATE
     "LINKER:--version-script=${arg_EXPORTS},-z,defs,-z,now,-z,nodelete,-z,noexecstack,--as-needed"
     -static-libgcc)
+  # Our own libraries use the types of gputap.h, not its slot.
+  target_compile_definitions(${target} PRIVATE $<$<NOT:$<STREQUAL:${name},markers>>:GPUTAP_DISABLE>)
   target_link_libraries(${target} PRIVATE pthread ${CMAKE_DL_LIBS})
   if(arg_LIBC_ONLY)
     target_compile_options(${target} PRIVATE -ftls-model=initial-exec

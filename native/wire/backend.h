@@ -11,6 +11,7 @@
 #include <cstddef>
 #include <cstring>
 
+#include "gputap.h"
 #include "wire/records/host.h"
 
 namespace gputap {
@@ -32,19 +33,14 @@ struct Backend {
   // The recording ends while the program runs on: hands over the rest, gives the speed back, and
   // notes what remains. It should return within three seconds.
   void (*finish)();
+  // The program is exiting: hands over all that it can. Nothing is called after it.
+  void (*exit)();
   // May be null. Says how far the GPU has come, for `gputap hang`, without waiting for it.
   void (*probe)();
 };
 
-struct MarkerArgument {
-  const char* name;
-  char type;  // 'i', 'u', 'f' or 's'
-  union {
-    int64_t integer;
-    double real;
-    const char* text;
-  };
-};
+// Its type is 'i', 'u', 'f' or 's'.
+using MarkerArgument = gputap_argument;
 
 // Any thread may call these at any time; with no recording they do nothing. They keep errno.
 struct Host {
@@ -67,7 +63,7 @@ struct Host {
   // Copies a record and its tail. Also works while paused. False if it was dropped and counted.
   bool (*emit)(const wire::Header* record);
 
-  // Publishes a call and its tail as open. Fills in id, parent, start and python_stack.
+  // Publishes a call and its tail as open. Fills in id, parent and start.
   Token (*enter)(const wire::Call* call);
   // The open call, to fill in results in place; null if its recording is over.
   wire::Call* (*open_call)(Token token);
@@ -82,6 +78,9 @@ struct Host {
   // The program asked for recording to be on or off, as with cudaProfilerStart. It is obeyed under
   // `--capture-range cudaProfilerApi`, and waits for the worker, so hold no lock of a back end.
   void (*request_capture)(bool on);
+
+  // Gives a thread the name that the program knows it by.
+  void (*name_thread)(uint32_t system_tid, const char* name);
 
   void (*lose)(const char* name, uint64_t count, const char* detail);
   void (*note)(const char* topic, const char* text);

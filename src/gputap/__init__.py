@@ -1,1 +1,64 @@
 """A GPU profiler that attaches to running programs and says why they are slow or stuck."""
+
+import importlib
+import os
+from typing import TYPE_CHECKING
+
+from gputap.errors import AttachError, GputapError, RecordingError, TraceError, UsageError
+
+if TYPE_CHECKING:
+    from gputap._markers import Range as range
+    from gputap._markers import mark
+    from gputap._recording import Recording, attach, record
+    from gputap.api import Trace
+
+__all__ = [
+    "AttachError",
+    "GputapError",
+    "Recording",
+    "RecordingError",
+    "Trace",
+    "TraceError",
+    "UsageError",
+    "attach",
+    "get_include",
+    "mark",
+    "open",
+    "range",
+    "record",
+]
+
+# A program that only sets markers should not pay for importing numpy.
+_HOMES = {
+    "range": ("_markers", "Range"),
+    "mark": ("_markers", "mark"),
+    "Recording": ("_recording", "Recording"),
+    "attach": ("_recording", "attach"),
+    "record": ("_recording", "record"),
+    "Trace": ("api", "Trace"),
+}
+
+
+def open(*inputs: str | os.PathLike[str]) -> "Trace":
+    """Opens files, folders and globs, in any format that gputap reads."""
+    from gputap.api import Trace
+
+    return Trace(*inputs)
+
+
+def get_include() -> str:
+    """The folder that holds gputap.h."""
+    return os.path.join(os.path.dirname(__file__), "include")  # noqa: PTH118, PTH120
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'gputap' has no attribute {name!r}")
+        module, attribute = _HOMES[name]
+        globals()[name] = getattr(importlib.import_module(f"gputap.{module}"), attribute)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return __all__

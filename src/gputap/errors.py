@@ -17,5 +17,12 @@ class RecordingError(GputapError):
     """A recording could not be started or finished."""
 
 
+class CannotStartError(RecordingError):
+    """The program to record did not start."""
+
+    def __init__(self, program: str, cause: OSError) -> None:
+        super().__init__(f"cannot start {program}: {cause.strerror}")
+
+
 class AttachError(RecordingError):
     """A running process could not be reached safely. It was left as it was."""

@@ -1,5 +1,6 @@
 """The words that all layers share: what a trace holds, and how times and sizes are written."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 NULL = -(2**63)
@@ -7,6 +8,16 @@ NULL = -(2**63)
 
 API_CATEGORIES = frozenset({"cuda_api", "hip_api", "hsa_api", "rccl_api"})
 MARKER_CATEGORY = "marker_api"
+
+# A launcher inside another, such as torchrun under srun, comes first.
+RANK_VARIABLES = (
+    *("RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK"),
+    *("PALS_RANKID", "FLUX_TASK_RANK", "SLURM_PROCID"),
+)
+WORLD_SIZE_VARIABLES = (
+    *("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE"),
+    *("FLUX_JOB_SIZE", "SLURM_NTASKS"),
+)
 SAMPLING_CATEGORIES = ("timer_sampling", "overflow_sampling")
 """rocprof-sys stores each frame of a CPU sample as a region of one of these."""
 
@@ -74,6 +85,11 @@ class Check:
 def is_collective_kernel(name: str) -> bool:
     """Whether a kernel is NCCL's or RCCL's."""
     return name.removeprefix("void ").startswith(("nccl", "rccl", "msccl"))
+
+
+def first_number(environment: Mapping[str, str], variables: Sequence[str]) -> int | None:
+    values = (environment.get(name, "") for name in variables)
+    return next((int(value) for value in values if value.isdecimal()), None)
 
 
 def format_duration(nanoseconds: float) -> str:

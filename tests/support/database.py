@@ -16,3 +16,31 @@ def sql(path, query, *parameters):
 def assert_sound(path):
     assert sql(path, "PRAGMA integrity_check") == [("ok",)]
     assert sql(path, "PRAGMA foreign_key_check") == []
+
+
+def only_database(folder):
+    (path,) = databases(folder)
+    assert_sound(path)
+    return path
+
+
+def counts(path, view):
+    return dict(sql(path, f"SELECT name, count(*) FROM {view} GROUP BY name"))
+
+
+def losses(path):
+    return dict(sql(path, "SELECT name, count FROM gputap_loss"))
+
+
+def notes(path):
+    return " ".join(text for (text,) in sql(path, "SELECT text FROM gputap_note"))
+
+
+def arguments(path, name):
+    """Of each region with this name, in time order."""
+    regions = sql(path, "SELECT event_id FROM regions WHERE name = ? ORDER BY start", name)
+    found = {event: {} for (event,) in regions}
+    for event, key, value in sql(path, "SELECT event_id, name, value FROM rocpd_arg"):
+        if event in found:
+            found[event][key] = value
+    return list(found.values())

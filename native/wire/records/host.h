@@ -9,10 +9,14 @@ namespace gputap::wire {
 constexpr uint32_t kMaxSpanSize = 496;
 
 // Tail: the name's length (uint32) and bytes, then for each argument its type ('i', 'u', 'f' or
-// 's'), its name's length and bytes, and its value's length and bytes.
+// 's'), its name's length and bytes, and its value's length and bytes. The types 'I' and 'F' are
+// numbers already written as text.
 struct Marker {
   static constexpr uint16_t kKind = 128;
   static constexpr uint32_t kIsInstant = 1;
+  static constexpr uint32_t kIsOpen = 2;  // its thread ended first
+  static constexpr uint32_t kBeganPaused = 4;
+  static constexpr uint32_t kOpensGate = 8;  // it is the range of --capture-range
   Header header;
   uint64_t id;  // becomes rocpd's stack_id
   uint64_t start;

@@ -21,8 +21,8 @@ struct ProcessStart {
   uint64_t time;
   uint32_t pid;  // as the process itself sees it
   uint32_t ppid;
-  TextId command;      // NUL-separated
-  TextId environment;  // NUL-separated, and only what may be published
+  TextId command;  // NUL-separated
+  uint32_t unused;
 };
 
 struct ProcessEnd {

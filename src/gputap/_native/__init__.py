@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import json
 from pathlib import Path
 
 from gputap.errors import GputapError
@@ -23,3 +24,9 @@ def library_path(name: str) -> Path:
 @functools.cache
 def load(name: str) -> ctypes.CDLL:
     return ctypes.CDLL(str(library_path(name)), use_errno=True)
+
+
+@functools.cache
+def version() -> str:
+    """Of this build. Agents and spools work only with their own."""
+    return str(json.loads(built_file("build.json").read_bytes())["version"])

@@ -1,7 +1,7 @@
 """Prints the GPU half of `gputap hotspots`."""
 
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from gputap.cli.output import print_table, printable
 
@@ -12,7 +12,9 @@ _REASONS_SHOWN = 2
 _LEAST_SHARE = 0.15
 
 
-def print_gpu_hotspots(hotspots: "GpuHotspots", top: int | None = 10) -> None:
+def print_gpu_hotspots(
+    hotspots: "GpuHotspots", top: int | None = 10, file: TextIO | None = None
+) -> None:
     """Prints nothing if PC sampling was off."""
 
     def share(row: "HotLine | HotInstruction") -> tuple[str, str]:
@@ -31,6 +33,7 @@ def print_gpu_hotspots(hotspots: "GpuHotspots", top: int | None = 10) -> None:
                 [*share(n), _name(n.kernel), _line(n.source), n.source_text, why(n, _REASONS_SHOWN)]
                 for n in hotspots.gpu_lines[:top]
             ),
+            file,
         )
     if hotspots.gpu:
         print_table(
@@ -47,12 +50,17 @@ def print_gpu_hotspots(hotspots: "GpuHotspots", top: int | None = 10) -> None:
                 ]
                 for i in hotspots.gpu[:top]
             ),
+            file,
         )
         if not hotspots.gpu_lines:
-            print("No sample has a source line. Compile with -lineinfo (nvcc) or -g (hipcc).")
+            print(
+                "No sample has a source line. Compile with -lineinfo (nvcc) or -g (hipcc).",
+                file=file,
+            )
     for loss in hotspots.gpu_losses:
         print(
-            printable(f"{loss.count:,} {loss.name}" + (f": {loss.detail}" if loss.detail else ""))
+            printable(f"{loss.count:,} {loss.name}" + (f": {loss.detail}" if loss.detail else "")),
+            file=file,
         )
 
 

@@ -1,1 +1,1 @@
-"""The raw records of a recording on disk. The format is private to a release."""
+"""A recording on its way to a database. The format is private to a release."""

@@ -1,22 +1,19 @@
 """One module per GPU runtime, named as its back end is (native/wire/backend.h)."""
 
-import importlib
-import pkgutil
 from collections.abc import Mapping, Sequence
-from typing import Protocol, cast
+from typing import Protocol
 
 from gputap import _native
 from gputap.capture.options import RecordOptions
+from gputap.capture.runtimes import cuda
 from gputap.model import Check
 
 
 class Runtime(Protocol):
-    def launch_environment(
-        self, environment: Mapping[str, str], options: RecordOptions, standby: bool
-    ) -> dict[str, str]:
-        """Variables to set for `run`, so that the back end starts with the runtime."""
+    def launch_variables(self) -> Mapping[str, str]:
+        """For each variable that makes the runtime load a tool, the library to name in it."""
 
-    def agent_options(self, options: RecordOptions) -> dict[str, str]:
+    def agent_options(self) -> dict[str, str]:
         """More answers for `Host::option`, such as where our own copy of a vendor library is."""
 
     def is_loaded(self, mapped_files: Sequence[str]) -> bool:
@@ -26,9 +23,15 @@ class Runtime(Protocol):
         """For `gputap doctor`."""
 
 
+RUNTIMES: dict[str, Runtime] = {"cuda": cuda}
+
+
 def built_runtimes() -> dict[str, Runtime]:
-    return {
-        module.name: cast(Runtime, importlib.import_module(f"{__name__}.{module.name}"))
-        for module in pkgutil.iter_modules(__path__)
-        if (_native.FOLDER / f"libgputap_{module.name}.so").exists()
-    }
+    return {n: r for n, r in RUNTIMES.items() if (_native.FOLDER / f"libgputap_{n}.so").exists()}
+
+
+def agent_options(options: RecordOptions) -> dict[str, str]:
+    found = options.for_agent()
+    for runtime in built_runtimes().values():
+        found |= runtime.agent_options()
+    return found

@@ -18,6 +18,12 @@ CREATE TABLE gputap_note{suffix} (
     text TEXT NOT NULL
 );
 
+-- When recording was paused, as by --delay or --capture-range. Nothing is known of these times.
+CREATE TABLE gputap_pause{suffix} (
+    start INTEGER NOT NULL,
+    "end" INTEGER NOT NULL
+);
+
 -- More about each rocpd_info_thread row.
 CREATE TABLE gputap_thread{suffix} (
     id INTEGER PRIMARY KEY,       -- the rocpd_info_thread row

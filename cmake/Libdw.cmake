@@ -1,0 +1,13 @@
+# elfutils' libdw, which unwinds stacks. Makes the target `libdw`, or sets `libdw_missing`.
+find_path(LIBDW_HEADERS elfutils/libdwfl.h)
+find_library(LIBDW_LIBRARY dw)
+find_library(LIBELF_LIBRARY elf)
+if(LIBDW_HEADERS AND LIBDW_LIBRARY AND LIBELF_LIBRARY)
+  gputap_read_version(libdw_version ${LIBDW_HEADERS}/elfutils/version.h _ELFUTILS_VERSION)
+  set(libdw_found "elfutils 0.${libdw_version}")
+  add_library(libdw INTERFACE)
+  target_include_directories(libdw SYSTEM INTERFACE ${LIBDW_HEADERS})
+  target_link_libraries(libdw INTERFACE ${LIBDW_LIBRARY} ${LIBELF_LIBRARY})
+else()
+  set(libdw_missing "libdw-dev (or elfutils-devel)")
+endif()

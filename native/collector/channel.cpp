@@ -1,0 +1,154 @@
+// The collector's end of a recording's shared memory. The Python side is gputap/_native/channel.py.
+#include <algorithm>
+#include <cstring>
+#include <string>
+#include <vector>
+
+#include "collector/shared_memory.h"
+#include "export.h"
+#include "wire/region.h"
+
+using namespace gputap;
+
+struct Channel {
+  wire::Region* region;
+  std::vector<uint32_t> read = std::vector<uint32_t>(wire::kChunks);
+  uint32_t next_chunk = 1;
+  uint64_t damaged = 0;
+};
+
+struct Buffer {
+  char* data;
+  uint64_t room, size;
+};
+
+namespace {
+
+// Checks the copy, which the program can no longer change, and moves definitions out of it.
+void sort_records(Channel& channel, uint32_t size, Buffer& definitions, Buffer& events) {
+  const char* next = events.data + events.size;
+  for (const char* end = next + size; next < end;) {
+    const wire::Header header = *reinterpret_cast<const wire::Header*>(next);
+    const uint32_t length = wire::aligned(header.size);
+    if (header.size < sizeof header || length > end - next) return void(++channel.damaged);
+    Buffer& target = header.kind < wire::kFirstEventKind ? definitions : events;
+    if (target.data + target.size != next) std::memmove(target.data + target.size, next, length);
+    target.size += length;
+    next += length;
+  }
+}
+
+void drain_chunk(Channel& channel, uint32_t index, Buffer& definitions, Buffer& events) {
+  wire::Region& region = *channel.region;
+  wire::Chunk& chunk = region.chunks[index];
+  const bool is_full = chunk.is_full.load(std::memory_order_acquire);
+  const uint32_t committed = chunk.committed.load(std::memory_order_acquire);
+  uint32_t& read = channel.read[index];
+  if (committed > wire::kMaxRecordSize || committed % wire::kRecordAlignment) {
+    channel.damaged += is_full;
+  } else if (committed > read) {
+    std::memcpy(events.data + events.size, chunk.data + read, committed - read);
+    sort_records(channel, committed - read, definitions, events);
+    read = committed;
+  }
+  if (!is_full) return;
+  read = 0;
+  chunk.committed.store(0, std::memory_order_relaxed);
+  chunk.is_full.store(0, std::memory_order_relaxed);
+  region.free_chunks.push(region.chunks, index);
+}
+
+template <size_t kSize>
+std::string text_of(const char (&text)[kSize]) {
+  return {text, strnlen(text, kSize)};
+}
+
+}  // namespace
+
+GPUTAP_EXPORT Channel* gputap_channel_open(int fd) {
+  wire::Region* region = map_sealed<wire::Region>(fd);
+  return region ? new Channel{region} : nullptr;
+}
+
+GPUTAP_EXPORT void gputap_channel_close(Channel* channel) {
+  munmap(channel->region, sizeof(wire::Region));
+  delete channel;
+}
+
+// Returns true once it has been round all chunks, and false if it stopped for lack of room.
+GPUTAP_EXPORT bool gputap_channel_drain(Channel* channel, Buffer* definitions, Buffer* events) {
+  definitions->size = events->size = 0;
+  const uint32_t used = std::min(channel->region->chunks_used.load(), wire::kChunks - 1);
+  for (uint32_t& index = channel->next_chunk; index <= used; ++index) {
+    for (const Buffer* buffer : {definitions, events})
+      if (buffer->room - buffer->size < wire::kMaxRecordSize) return false;
+    drain_chunk(*channel, index, *definitions, *events);
+  }
+  channel->next_chunk = 1;
+  return true;
+}
+
+// Copies the calls and ranges that are open now, as records.
+GPUTAP_EXPORT void gputap_channel_open_spans(Channel* channel, Buffer* out) {
+  out->size = 0;
+  const uint32_t used = std::min(channel->region->frames_used.load(), wire::kFrames - 1);
+  for (uint32_t index = 1; index <= used && out->room - out->size >= wire::kMaxSpanSize; ++index) {
+    const wire::Frame& frame = channel->region->frames[index];
+    const uint64_t id = frame.id.load(std::memory_order_acquire);
+    if (!id) continue;
+    char* place = out->data + out->size;
+    std::memcpy(place, frame.record, wire::kMaxSpanSize);
+    std::atomic_thread_fence(std::memory_order_acquire);
+    const uint32_t size = reinterpret_cast<wire::Header*>(place)->size;
+    if (frame.id.load() == id && size >= sizeof(wire::Marker) && size <= wire::kMaxSpanSize)
+      out->size += wire::aligned(size);
+  }
+}
+
+// Writes the name, count and detail of each loss, each followed by a NUL.
+GPUTAP_EXPORT void gputap_channel_losses(Channel* channel, Buffer* out) {
+  std::string all;
+  const auto add = [&](const std::string& name, uint64_t count, const std::string& detail) {
+    if (count) all += name + '\0' + std::to_string(count) + '\0' + detail + '\0';
+  };
+  add("dropped_records", channel->region->dropped_records, "the collector fell behind");
+  add("damaged_records", channel->damaged, "the program wrote over gputap's memory");
+  for (const wire::Loss& loss : channel->region->losses)
+    if (loss.is_named) add(text_of(loss.name), loss.count, text_of(loss.detail));
+  out->size = all.copy(out->data, out->room);
+}
+
+GPUTAP_EXPORT void gputap_channel_refusal(Channel* channel, Buffer* out) {
+  const wire::Region& region = *channel->region;
+  out->size = region.words[wire::kRefused] ? text_of(region.refusal).copy(out->data, out->room) : 0;
+}
+
+GPUTAP_EXPORT uint32_t gputap_channel_get(Channel* channel, uint32_t word) {
+  return channel->region->words[word % wire::kWords];
+}
+
+GPUTAP_EXPORT void gputap_channel_set(Channel* channel, uint32_t word, uint32_t value) {
+  channel->region->words[word % wire::kWords] = value;
+}
+
+GPUTAP_EXPORT uint32_t gputap_channel_ring(Channel* channel) {
+  return wire::ring(channel->region->words[wire::kDoorbell]);
+}
+
+GPUTAP_EXPORT bool gputap_channel_ask_backend(Channel* channel, const char* path) {
+  wire::Region& region = *channel->region;
+  const uint32_t index = region.words[wire::kBackendsAsked];
+  if (index >= wire::kBackends || std::strlen(path) >= sizeof region.backend_paths[0]) return false;
+  std::strcpy(region.backend_paths[index], path);
+  region.words[wire::kBackendsAsked] = index + 1;
+  return true;
+}
+
+// The pthread handle of another process's thread, or zero. glibc keeps the robust list inside it.
+GPUTAP_EXPORT uint64_t gputap_channel_pthread_of(Channel* channel, int tid) {
+  uintptr_t head = 0;
+  size_t size;
+  const uint32_t offset = channel->region->words[wire::kRobustListOffset];
+  syscall(SYS_get_robust_list, tid, &head, &size);
+  return head && offset ? head - offset : 0;
+}

@@ -1,0 +1,126 @@
+#include "cuda/activity.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <vector>
+
+namespace gputap::cuda::activity {
+namespace {
+
+constexpr size_t kSmallestBuffer = 4 << 10, kLargestBuffer = 1 << 20;
+constexpr int64_t kClockToleranceNs = 1'000'000'000;
+
+struct Enabled {
+  std::vector<CUpti_ActivityKind> kinds;
+  uint32_t recording = 0;
+  bool clock_is_ours = false;
+};
+
+std::atomic<uint64_t> started_ns;
+std::atomic<int> buffers_out;
+std::atomic<size_t> recent_bytes;
+
+uint64_t timestamp() { return host->now(); }
+
+bool clock_is_ours() {
+  uint64_t time = 0;
+  cupti.GetTimestamp(&time);
+  return std::abs(int64_t(time - host->now())) < kClockToleranceNs;
+}
+
+// A flush withholds a buffer until all its work has ended. So buffers are sized to fill several
+// times a second: what a kill can lose stays small, however fast the program launches.
+void lend_buffer(uint8_t** buffer, size_t* size, size_t* most_records) {
+  *size = std::clamp(recent_bytes / 8 & ~size_t{4095}, kSmallestBuffer, kLargestBuffer);
+  *buffer = static_cast<uint8_t*>(std::malloc(*size));
+  *most_records = 0;
+  if (!*buffer) *size = 0;
+  buffers_out += *buffer != nullptr;
+  recent_bytes += *size;
+}
+
+void take_buffer(CUcontext context, uint32_t stream, uint8_t* buffer, size_t, size_t used) {
+  try {
+    CUpti_Activity* record = nullptr;
+    while (used && cupti.ActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS)
+      translate(*record, started_ns);
+  } catch (const std::exception& error) {
+    host->lose("failed_callbacks", 1, error.what());
+  }
+  if (size_t dropped = 0; cupti.ActivityGetNumDroppedRecords(context, stream, &dropped) == 0)
+    host->lose("gpu_records_dropped", dropped, "CUPTI had no buffer for them");
+  buffers_out -= buffer != nullptr;
+  std::free(buffer);
+}
+
+std::vector<CUpti_ActivityKind> wanted_kinds() {
+  std::vector<CUpti_ActivityKind> kinds;
+  if (host->option("kernels")) kinds.push_back(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+  if (host->option("copies"))
+    kinds.insert(kinds.end(), {CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMCPY2,
+                               CUPTI_ACTIVITY_KIND_MEMSET});
+  if (host->option("allocations")) kinds.push_back(CUPTI_ACTIVITY_KIND_MEMORY2);
+  if (host->option("api"))
+    kinds.insert(kinds.end(),
+                 {CUPTI_ACTIVITY_KIND_SYNCHRONIZATION, CUPTI_ACTIVITY_KIND_CUDA_EVENT});
+  return kinds;
+}
+
+}  // namespace
+
+std::string enable(bool is_late) {
+  Enabled& enabled = forever<Enabled>();
+  if (enabled.recording != host->recording_id()) {
+    enabled.recording = host->recording_id();
+    started_ns = host->now();
+    CUptiResult result = cupti.ActivityRegisterTimestampCallback(timestamp);
+    if (result == CUPTI_SUCCESS) result = cupti.ActivityRegisterCallbacks(lend_buffer, take_buffer);
+    if (result != CUPTI_SUCCESS) return "CUPTI refuses to trace: " + explain(result);
+    // They would add GPU work to every event record.
+    if (cupti.ActivityEnableCudaEventDeviceTimestamps)
+      cupti.ActivityEnableCudaEventDeviceTimestamps(0);
+    enabled.clock_is_ours = clock_is_ours();
+  }
+  for (const auto kind :
+       {CUPTI_ACTIVITY_KIND_DEVICE, CUPTI_ACTIVITY_KIND_CONTEXT, CUPTI_ACTIVITY_KIND_STREAM})
+    if ((is_late ? cupti.ActivityEnableAndDump : cupti.ActivityEnable)(kind) == CUPTI_SUCCESS)
+      enabled.kinds.push_back(kind);
+  for (const CUpti_ActivityKind kind : wanted_kinds()) {
+    const CUptiResult result = cupti.ActivityEnable(kind);
+    if (result == CUPTI_SUCCESS) {
+      enabled.kinds.push_back(kind);
+    } else if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
+      disable();
+      return "CUPTI refuses to trace kernels: " + explain(result);
+    } else {
+      host->lose("gpu_record_kinds_refused", 1, explain(result).c_str());
+    }
+  }
+  return {};
+}
+
+void disable() {
+  Enabled& enabled = forever<Enabled>();
+  // They are the other tool's now.
+  if (!is_displaced())
+    for (const CUpti_ActivityKind kind : enabled.kinds) cupti.ActivityDisable(kind);
+  enabled.kinds.clear();
+}
+
+void flush() {
+  if (!is_displaced()) cupti.ActivityFlushAll(0);
+  recent_bytes = recent_bytes / 2;
+}
+
+void flush_all() {
+  if (!is_displaced()) cupti.ActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+  buffers_out = 0;
+}
+
+bool has_work_in_flight() { return buffers_out > 0 && !is_displaced(); }
+
+// CUPTI tells nobody when its callbacks are replaced, but such tools bring their own clock too.
+bool is_displaced() { return forever<Enabled>().clock_is_ours && !clock_is_ours(); }
+
+}  // namespace gputap::cuda::activity

@@ -1,0 +1,235 @@
+// The life of a CUDA recording: start, pause, and a detach that gives back what it safely can.
+#include <unistd.h>
+
+#include <mutex>
+
+#include "cuda/activity.h"
+#include "cuda/callbacks.h"
+#include "cuda/pc_sampling.h"
+#include "export.h"
+
+namespace gputap::cuda {
+namespace {
+
+using callbacks::settings;
+constexpr uint64_t kSecond = 1'000'000'000;
+
+// The program's threads only ever try this lock, so they never wait for the worker.
+struct Life {
+  std::mutex mutex;
+  bool is_inside_cuda_start = false;
+  bool is_recording = false;
+  bool wants_samples = false;
+  bool wants_release = false;
+  // Finalising would kill the program, or blind another tool.
+  bool must_stay = false;
+  std::atomic<bool> has_failed{false};
+};
+
+Life& life() { return forever<Life>(); }
+
+template <class Condition>
+bool wait_until(Condition is_met, uint64_t patience) {
+  for (const uint64_t deadline = host->now() + patience; !is_met(); usleep(1000))
+    if (host->now() > deadline) return false;
+  return true;
+}
+
+// Under the lock.
+void review_errands() {
+  settings.has_errand = life().wants_samples || life().wants_release || pc_sampling::is_on();
+}
+
+bool can_finalize() { return !life().must_stay && !settings.saw_graph; }
+
+// Under the lock. Finalising is safe only as a call of the program ends.
+void release(bool finalize) {
+  if (finalize) {
+    cupti.Finalize();
+    callbacks::forget_subscription();
+  } else {
+    callbacks::unsubscribe();
+  }
+  life().wants_release = false;
+}
+
+std::string subscribe() {
+  if (life().has_failed.exchange(false)) callbacks::forget_subscription();
+  std::string problem = load_cupti();
+  if (problem.empty()) problem = callbacks::subscribe();
+  if (!problem.empty()) return problem;
+  life().wants_release = false;
+  callbacks::choose(host->option("all_calls"), host->option("pc_sampling"));
+  return {};
+}
+
+bool start() {
+  std::lock_guard lock(life().mutex);
+  std::string problem = subscribe();
+  if (problem.empty()) {
+    settings.records_calls = host->option("api") != nullptr;
+    settings.records_nested = host->option("all_calls") != nullptr;
+    problem = activity::enable(!life().is_inside_cuda_start);
+    if (!problem.empty() && !pc_sampling::is_on()) callbacks::unsubscribe();
+  }
+  if (!problem.empty()) {
+    settings.records_calls = false;
+    host->refuse("cuda", problem.c_str());
+    return false;
+  }
+  settings.expects_work = host->option("kernels") != nullptr;
+  life().is_recording = true;
+  life().wants_samples = host->option("pc_sampling");
+  pc_sampling::forget_refusals();
+  review_errands();
+  return true;
+}
+
+void notice_displacement() {
+  if (!settings.expects_work || !activity::is_displaced()) return;
+  life().must_stay = true;
+  settings.expects_work = false;
+  host->lose("gpu_records_taken", 1,
+             "another profiler in the program, such as torch.profiler, took CUPTI's records of GPU "
+             "work. It is left undisturbed; from then on only calls were recorded");
+}
+
+void flush() {
+  std::lock_guard lock(life().mutex);
+  if (life().has_failed) return;
+  notice_displacement();
+  activity::flush();
+  pc_sampling::drain();
+}
+
+// Kernels must outlast their samples, so that each sample finds its dispatch.
+void pause() {
+  std::unique_lock lock(life().mutex);
+  if (life().has_failed || !life().is_recording) return;
+  notice_displacement();
+  life().is_recording = life().wants_samples = false;
+  settings.expects_work = false;
+  review_errands();
+  lock.unlock();
+  wait_until([] { return !settings.has_errand; }, kSecond / 4);
+  lock.lock();
+  activity::disable();
+  pc_sampling::drain();
+}
+
+void say_what_remains() {
+  if (life().wants_release)
+    host->note("detach",
+               "CUPTI is released at the program's next CUDA work, which had not come yet. Until "
+               "then it stays loaded and idle");
+  else if (settings.saw_graph)
+    host->note("detach",
+               "CUPTI stays dormant, because finalising it after a CUDA graph was traced kills the "
+               "program. Launches keep a small cost until the program ends");
+  else if (life().must_stay)
+    host->note("detach", "CUPTI stays on, because another profiler in the program uses it");
+}
+
+void finish() {
+  pause();
+  settings.records_calls = false;
+  if (life().has_failed) return;
+  wait_until([] { return flush(), !activity::has_work_in_flight(); }, 2 * kSecond);
+  std::unique_lock lock(life().mutex);
+  activity::flush_all();
+  life().wants_release = true;
+  if (!can_finalize() && !pc_sampling::is_on()) release(false);
+  review_errands();
+  lock.unlock();
+  wait_until([] { return !settings.has_errand; }, kSecond / 2);
+  lock.lock();
+  say_what_remains();
+}
+
+void exit() {
+  std::lock_guard lock(life().mutex);
+  if (life().has_failed) return;
+  // Work that the program did not wait for gets a moment to end.
+  wait_until([] { return activity::flush(), !activity::has_work_in_flight(); }, kSecond / 2);
+  activity::flush_all();
+  pc_sampling::drain();
+  life().wants_samples = false;
+  settings.has_errand = settings.records_calls = settings.expects_work = false;
+}
+
+// With this capture range, the program's cudaProfilerStart must be heard while paused.
+void listen_for_profiler_start() {
+  const char* range = host->option("capture_range");
+  if (!range || std::strcmp(range, "cudaProfilerApi") != 0) return;
+  std::lock_guard lock(life().mutex);
+  if (const std::string problem = subscribe(); !problem.empty())
+    host->refuse("cuda", problem.c_str());
+}
+
+// For a step that must come before the program goes on, such as the end of a context.
+template <class Action>
+void with_lock_if_possible(Action action) {
+  if (!settings.has_errand) return;
+  std::unique_lock lock(life().mutex, std::defer_lock);
+  if (wait_until([&] { return lock.try_lock(); }, kSecond)) action();
+}
+
+template <auto function>
+auto guarded() noexcept -> decltype(function()) try {
+  return function();
+} catch (const std::exception& error) {
+  host->refuse("cuda", error.what());
+  return decltype(function())();
+}
+
+constexpr Backend kBackend = {"cuda",          guarded<start>, guarded<flush>, guarded<pause>,
+                              guarded<finish>, guarded<exit>,  nullptr};
+
+}  // namespace
+
+void callbacks::on_safe_point(const SafePoint& point) {
+  std::unique_lock lock(life().mutex, std::try_to_lock);
+  if (!lock) return;
+  host->in_vendor_tool(true);
+  if (life().wants_samples) {
+    pc_sampling::enable(point.context);
+  } else if (pc_sampling::is_on()) {
+    pc_sampling::disable_all();
+  } else if (life().wants_release && (point.is_alone || !can_finalize())) {
+    release(can_finalize());
+  }
+  host->in_vendor_tool(false);
+  review_errands();
+}
+
+void callbacks::on_context_end(CUcontext context) {
+  with_lock_if_possible([&] { pc_sampling::disable(context); });
+}
+
+void callbacks::on_module_end() { with_lock_if_possible(pc_sampling::drain); }
+
+void callbacks::on_fatal_error(const char* message) {
+  life().has_failed = true;
+  settings.has_errand = false;
+  host->lose("cupti_failed", 1, message ? message : "it gave no reason");
+}
+
+}  // namespace gputap::cuda
+
+using namespace gputap;
+
+GPUTAP_EXPORT const Backend* gputap_backend_v1(const Host* host) {
+  cuda::host = host;
+  cuda::guarded<cuda::listen_for_profiler_start>();
+  return &cuda::kBackend;
+}
+
+// The driver calls this as it starts, if CUDA_INJECTION64_PATH names this library.
+GPUTAP_EXPORT int InitializeInjection() {
+  const Host* host = find_host();
+  if (!host) return 1;
+  cuda::life().is_inside_cuda_start = true;
+  host->add_backend(gputap_backend_v1(host));
+  cuda::life().is_inside_cuda_start = false;
+  return 1;
+}

@@ -1,0 +1,225 @@
+#include "cuda/callbacks.h"
+
+#include "cuda/captures.h"
+#include "cuda/code_objects.h"
+#include "cuda/plans.h"
+#include "wire/records/gpu.h"
+
+namespace gputap::cuda::callbacks {
+
+Settings settings;
+
+namespace {
+
+constexpr auto kRelaxed = std::memory_order_relaxed;
+constexpr uint32_t kDeepest = 4;
+constexpr CUpti_CallbackDomain kApis[] = {CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_CB_DOMAIN_DRIVER_API};
+
+struct OpenCall {
+  const Plan* plan;
+  Token token;
+  uint32_t correlation;
+};
+
+struct ThreadCalls {
+  uint32_t subscription;  // an exit is missed if the subscription ends during the call
+  uint32_t depth;
+  bool made_node;
+  OpenCall calls[kDeepest];
+};
+
+thread_local ThreadCalls this_thread;
+CUpti_SubscriberHandle subscriber;
+std::atomic<uint32_t> subscription;
+std::atomic<int> threads_in_calls;
+std::atomic<bool> knows_captures;
+
+bool issues_work(const Plan& plan) {
+  return plan.role == Plan::kLaunch || plan.role == Plan::kGraphLaunch;
+}
+
+Token begin_record(Plan& plan, const CUpti_CallbackData& data) {
+  struct {
+    wire::Call call = wire::make<wire::Call>();
+    uint64_t words[(wire::kMaxSpanSize - sizeof(wire::Call)) / 8];
+  } record;
+  wire::Call& call = record.call;
+  call.header.size += read_inputs(plan, data.functionParams, call);
+  call.vendor_id = data.correlationId;
+  call.signature = signature_of(plan);
+  if (plan.role == Plan::kLaunch) call.kernel = intern(data.symbolName);
+  if (issues_work(plan) && settings.expects_work.load(kRelaxed)) call.flags = call.kExpectsWork;
+  return host->enter(&call);
+}
+
+void on_enter(ThreadCalls& thread, Plan& plan, const CUpti_CallbackData& data) {
+  const uint32_t depth = thread.depth++;
+  if (depth >= kDeepest) return;
+  if (depth == 0) {
+    thread.made_node = false;
+    threads_in_calls.fetch_add(1, kRelaxed);
+  }
+  if (plan.role == Plan::kGraphLaunch || plan.role == Plan::kGraphInstantiate)
+    settings.saw_graph = true;
+  // The driver calls inside a runtime call repeat it, unless GPU work will name one of them.
+  const bool is_wanted = depth == 0 || settings.records_nested.load(kRelaxed) ||
+                         ((issues_work(plan) || plan.role == Plan::kTransfer) &&
+                          data.correlationId != thread.calls[0].correlation);
+  const bool records = is_wanted && settings.records_calls.load(kRelaxed) && host->is_recording();
+  thread.calls[depth] = {&plan, records ? begin_record(plan, data) : 0, data.correlationId};
+}
+
+void end_record(const Plan& plan, const CUpti_CallbackData& data, Token token, int result,
+                bool is_captured) {
+  wire::Call* call = host->open_call(token);
+  if (!call) return;
+  call->result = result;
+  if (plan.has_result) call->flags |= call->kHasResult;
+  if (is_captured) call->flags |= call->kIsCaptured;
+  if (is_captured || result || !settings.expects_work.load(kRelaxed))
+    call->flags &= ~call->kExpectsWork;
+  if (plan.has_outputs && !result) read_outputs(plan, data.functionParams, *call);
+  host->leave(token);
+}
+
+void on_exit(ThreadCalls& thread, const Plan& plan, const CUpti_CallbackData& data) {
+  if (thread.depth > kDeepest) return void(--thread.depth);
+  uint32_t depth = thread.depth;
+  while (depth && thread.calls[depth - 1].plan != &plan) --depth;
+  if (!depth--) return;  // It began before we came.
+  const bool has_result = plan.has_result && data.functionReturnValue;
+  const int result = has_result ? *static_cast<const int*>(data.functionReturnValue) : 0;
+  const bool is_captured =
+      depth ? thread.made_node
+            : captures::follow(plan, data.functionParams, !result, thread.made_node);
+  if (const Token token = thread.calls[depth].token)
+    end_record(plan, data, token, result, is_captured);
+  thread.depth = depth;
+  if (depth) return;
+
+  const bool is_alone = threads_in_calls.fetch_sub(1, kRelaxed) <= 1;
+  if (plan.role == Plan::kProfilerStart || plan.role == Plan::kProfilerStop)
+    host->request_capture(plan.role == Plan::kProfilerStart);
+  // After a late attach, only work that really runs shows that this thread captures nothing.
+  if (issues_work(plan) && !is_captured && !result && !knows_captures.load(kRelaxed))
+    knows_captures = true;
+  if (settings.has_errand.load(kRelaxed) && !result && !captures::any() &&
+      (knows_captures || plan.name.find("Synchronize") != plan.name.npos))
+    on_safe_point({data.context, is_alone});
+}
+
+void on_graph_node(const CUpti_GraphData& data, bool is_clone) {
+  ThreadCalls& thread = this_thread;
+  settings.saw_graph = true;
+  auto record = wire::make<wire::GraphNode>();
+  if (is_clone) {
+    cupti.GetGraphNodeId(data.originalNode, &record.original);
+  } else {
+    const Plan* plan = thread.depth ? thread.calls[0].plan : nullptr;
+    if (!plan || (plan->role != Plan::kLaunch && plan->role != Plan::kTransfer)) return;
+    thread.made_node = true;
+    record.vendor_id = thread.calls[0].correlation;
+  }
+  if (cupti.GetGraphNodeId(data.node, &record.node) == CUPTI_SUCCESS) host->emit(&record.header);
+}
+
+void on_resource(CUpti_CallbackId id, const CUpti_ResourceData& data) {
+  const auto* module = static_cast<const CUpti_ModuleResourceData*>(data.resourceDescriptor);
+  const auto* graph = static_cast<const CUpti_GraphData*>(data.resourceDescriptor);
+  switch (id) {
+    case CUPTI_CBID_RESOURCE_CONTEXT_CREATED:
+      knows_captures = true;
+      return;
+    case CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING:
+      return on_context_end(data.context);
+    case CUPTI_CBID_RESOURCE_MODULE_LOADED:
+      return code_objects::add(data.context, *module, true);
+    case CUPTI_CBID_RESOURCE_MODULE_PROFILED:
+      return code_objects::add(data.context, *module, false);
+    case CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING:
+      on_module_end();
+      return code_objects::remove(*module);
+    case CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED:
+      return on_graph_node(*graph, false);
+    case CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED:
+      return on_graph_node(*graph, true);
+  }
+}
+
+void dispatch(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* raw) try {
+  if (domain == CUPTI_CB_DOMAIN_RESOURCE)
+    return on_resource(id, *static_cast<const CUpti_ResourceData*>(raw));
+  if (domain == CUPTI_CB_DOMAIN_STATE)
+    return on_fatal_error(static_cast<const CUpti_StateData*>(raw)->notification.message);
+  ThreadCalls& thread = this_thread;
+  if (const uint32_t current = subscription.load(kRelaxed); thread.subscription != current)
+    thread = {current, 0, false, {}};
+  const auto& data = *static_cast<const CUpti_CallbackData*>(raw);
+  if (data.callbackSite == CUPTI_API_ENTER)
+    on_enter(thread, plan_of(domain, id), data);
+  else
+    on_exit(thread, plan_of(domain, id), data);
+} catch (const std::exception& error) {
+  host->lose("failed_callbacks", 1, error.what());
+}
+
+}  // namespace
+
+std::string subscribe() {
+  if (subscriber) return {};
+  ++subscription;
+  threads_in_calls = 0;
+  knows_captures = false;
+  captures::forget();
+  char holder[128] = "";
+  // The size as of 13.0, which later releases take too.
+  CUpti_SubscriberParams names{offsetof(CUpti_SubscriberParams, allowMultipleSubscribers),
+                               "gputap",
+                               holder,
+                               sizeof holder - 1,
+                               0,
+                               {}};
+  CUpti_SubscriberHandle made = nullptr;
+  const CUptiResult result = cupti.Subscribe_v2
+                                 ? cupti.Subscribe_v2(&made, dispatch, nullptr, &names)
+                                 : cupti.Subscribe(&made, dispatch, nullptr);
+  if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)
+    return "another CUPTI client holds it (" +
+           std::string(*holder ? holder : "such as Nsight, cuda-gdb or a framework's profiler") +
+           "). torch.profiler keeps it after use, unless the program has TEARDOWN_CUPTI=1";
+  if (result == CUPTI_ERROR_NOT_INITIALIZED)
+    return "CUPTI does not start (" + explain(result) + "); it may be newer than the driver";
+  if (result != CUPTI_SUCCESS) return "CUPTI refuses a subscriber: " + explain(result);
+  subscriber = made;
+  return {};
+}
+
+void choose(bool all_calls, bool code_objects) {
+  for (const CUpti_CallbackDomain domain : kApis) {
+    cupti.EnableDomain(1, subscriber, domain);
+    const char* name;
+    for (uint32_t id = 1; !all_calls && id < kMostCallbackIds; ++id)
+      if (cupti.GetCallbackName(domain, id, &name) == CUPTI_SUCCESS && is_noise(plain_name(name)))
+        cupti.EnableCallback(0, subscriber, domain, id);
+  }
+  for (const CUpti_CallbackId id :
+       {CUPTI_CBID_RESOURCE_CONTEXT_CREATED, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
+        CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED})
+    cupti.EnableCallback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id);
+  for (const CUpti_CallbackId id :
+       {CUPTI_CBID_RESOURCE_MODULE_LOADED, CUPTI_CBID_RESOURCE_MODULE_PROFILED,
+        CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING})
+    cupti.EnableCallback(code_objects, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id);
+  cupti.EnableCallback(1, subscriber, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR);
+}
+
+void unsubscribe() {
+  if (subscriber) cupti.Unsubscribe(subscriber);
+  forget_subscription();
+}
+
+void forget_subscription() { subscriber = nullptr; }
+
+bool is_subscribed() { return subscriber; }
+
+}  // namespace gputap::cuda::callbacks

@@ -1,0 +1,35 @@
+// Receives CUPTI's callbacks on the program's threads, and records the calls.
+#pragma once
+
+#include <atomic>
+
+#include "cuda/library.h"
+
+namespace gputap::cuda::callbacks {
+
+struct Settings {
+  std::atomic<bool> records_calls, records_nested, expects_work;
+  std::atomic<bool> has_errand;  // the next safe point must be reported
+  std::atomic<bool> saw_graph;
+};
+extern Settings settings;
+
+// Returns why it could not, or nothing.
+std::string subscribe();
+void choose(bool all_calls, bool code_objects);
+void unsubscribe();
+// After cuptiFinalize, which ends the subscription itself.
+void forget_subscription();
+bool is_subscribed();
+
+// The back end defines these.
+struct SafePoint {
+  CUcontext context;
+  bool is_alone;  // no other thread is inside a CUDA call
+};
+void on_safe_point(const SafePoint& point);
+void on_context_end(CUcontext context);
+void on_module_end();
+void on_fatal_error(const char* message);
+
+}  // namespace gputap::cuda::callbacks

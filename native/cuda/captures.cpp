@@ -1,0 +1,63 @@
+#include "cuda/captures.h"
+
+#include <mutex>
+#include <unordered_map>
+
+namespace gputap::cuda::captures {
+namespace {
+
+constexpr uint64_t kUnknownOrigin = ~uint64_t{0};
+
+// Each maps a handle to the stream on which its capture began.
+struct State {
+  std::mutex mutex;
+  std::unordered_map<uint64_t, uint64_t> streams, events;
+};
+
+std::atomic<bool> is_active;
+
+void end_capture(std::unordered_map<uint64_t, uint64_t>& handles, uint64_t origin) {
+  for (auto next = handles.begin(); next != handles.end();)
+    next = next->second == origin || next->second == kUnknownOrigin ? handles.erase(next) : ++next;
+}
+
+}  // namespace
+
+void forget() {
+  State& state = forever<State>();
+  std::lock_guard lock(state.mutex);
+  state.streams.clear();
+  state.events.clear();
+  is_active = false;
+}
+
+bool any() { return is_active.load(std::memory_order_relaxed); }
+
+bool follow(const Plan& plan, const void* parameters, bool succeeded, bool made_node) {
+  const bool issues_work = plan.role == Plan::kLaunch || plan.role == Plan::kTransfer;
+  made_node = made_node && issues_work;
+  if (!any() && !made_node && plan.role != Plan::kBeginCapture) return false;
+  if (!plan.stream || (!succeeded && plan.role != Plan::kEndCapture)) return false;
+
+  State& state = forever<State>();
+  std::lock_guard lock(state.mutex);
+  const uint64_t stream = read_handle(plan.stream, parameters);
+  const uint64_t event = read_handle(plan.event, parameters);
+  // A capture that began before the recording shows itself by its nodes.
+  if (made_node) state.streams.emplace(stream, kUnknownOrigin);
+  if (plan.role == Plan::kBeginCapture) state.streams[stream] = stream;
+  if (plan.role == Plan::kStreamWait && state.events.count(event))
+    state.streams.emplace(stream, state.events[event]);
+  if (plan.role == Plan::kEndCapture) {
+    end_capture(state.streams, stream);
+    end_capture(state.events, stream);
+  }
+  const auto found = state.streams.find(stream);
+  const bool is_captured = found != state.streams.end();
+  if (plan.role == Plan::kEventRecord && is_captured) state.events[event] = found->second;
+  if (plan.role == Plan::kEventRecord && !is_captured) state.events.erase(event);
+  is_active = !state.streams.empty();
+  return is_captured && plan.role != Plan::kBeginCapture;
+}
+
+}  // namespace gputap::cuda::captures

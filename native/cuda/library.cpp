@@ -1,0 +1,100 @@
+#include "cuda/library.h"
+
+#include <link.h>
+
+#include <string_view>
+#include <vector>
+
+namespace gputap::cuda {
+
+const Host* host;
+Cupti cupti;
+
+namespace {
+
+// The paths of the loaded libraries whose names begin so.
+std::vector<std::string> loaded(std::string_view prefix) {
+  struct Search {
+    std::string_view prefix;
+    std::vector<std::string> found;
+  } search{prefix, {}};
+  dl_iterate_phdr(
+      [](dl_phdr_info* file, size_t, void* raw) {
+        auto& search = *static_cast<Search*>(raw);
+        const std::string_view path = file->dlpi_name;
+        if (path.substr(path.rfind('/') + 1, search.prefix.size()) == search.prefix)
+          search.found.emplace_back(path);
+        return 0;
+      },
+      &search);
+  return search.found;
+}
+
+int driver_major() {
+  int version = 0;
+  void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  if (void* get = driver ? dlsym(driver, "cuDriverGetVersion") : nullptr)
+    reinterpret_cast<decltype(&cuDriverGetVersion)>(get)(&version);
+  return version / 1000;
+}
+
+// Best first. A CUPTI newer than the driver does not work.
+std::vector<std::string> candidates() {
+  std::vector<std::string> paths = loaded("libcupti"), folders;
+  for (const std::string& runtime : loaded("libcudart"))
+    for (const char* way : {"/", "/../../cuda_cupti/lib/", "/../extras/CUPTI/lib64/",
+                            "/../../../extras/CUPTI/lib64/"})
+      folders.push_back(runtime.substr(0, runtime.rfind('/')) + way);
+  const char* ours = host->option("cupti_folders");
+  for (std::string_view rest = ours ? ours : ""; !rest.empty();) {
+    const size_t end = std::min(rest.find(':'), rest.size());
+    folders.push_back(std::string(rest.substr(0, end)) + '/');
+    rest.remove_prefix(std::min(end + 1, rest.size()));
+  }
+  folders.emplace_back();
+  const bool takes_13 = driver_major() != 12;
+  for (const std::string& folder : folders) {
+    if (takes_13) paths.push_back(folder + "libcupti.so.13");
+    paths.push_back(folder + "libcupti.so.12");
+  }
+  return paths;
+}
+
+std::string bind(void* library, const std::string& path) {
+  Cupti found{};
+#define GPUTAP_FIND(name) \
+  found.name = reinterpret_cast<decltype(found.name)>(dlsym(library, "cupti" #name));
+#define GPUTAP_REQUIRE(name)                          \
+  if (!found.name)                                    \
+    return path + " is too old: it lacks cupti" #name \
+                  ". gputap needs CUDA 12 or "        \
+                  "13";
+  GPUTAP_CUPTI_NEEDED(GPUTAP_FIND)
+  GPUTAP_CUPTI_OPTIONAL(GPUTAP_FIND)
+  GPUTAP_CUPTI_NEEDED(GPUTAP_REQUIRE)
+  found.GetVersion(&found.version);
+  if (found.version < kCupti12_0 || found.version >= 140000)
+    return path + " has API version " + std::to_string(found.version) +
+           ", and gputap knows those of CUDA 12 and 13";
+  cupti = found;
+  return {};
+}
+
+}  // namespace
+
+std::string load_cupti() {
+  if (cupti.version) return {};
+  for (const std::string& path : candidates())
+    if (void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL)) return bind(library, path);
+  return "found no CUPTI in the program, beside its runtime or in a toolkit; "
+         "pip install 'gputap[cuda" +
+         std::string(driver_major() == 12 ? "12" : "13") + "]'";
+}
+
+std::string explain(CUptiResult result) {
+  const char* name = nullptr;
+  cupti.GetResultString(result, &name);
+  return name ? name : "CUPTI error " + std::to_string(result);
+}
+
+}  // namespace gputap::cuda

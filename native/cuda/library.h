@@ -1,0 +1,56 @@
+// The agent and the copy of CUPTI that this back end talks to.
+#pragma once
+
+#include <cupti.h>
+#include <cupti_pcsampling.h>
+
+#include <string>
+
+#include "wire/backend.h"
+
+namespace gputap::cuda {
+
+// clang-format off
+#define GPUTAP_CUPTI_NEEDED(X)                                                       \
+  X(ActivityDisable) X(ActivityEnable) X(ActivityEnableAndDump) X(ActivityFlushAll)  \
+  X(ActivityGetNextRecord) X(ActivityGetNumDroppedRecords) X(EnableCallback)         \
+  X(ActivityRegisterCallbacks) X(ActivityRegisterTimestampCallback) X(EnableDomain)  \
+  X(Finalize) X(GetCallbackName) X(GetDeviceId) X(GetGraphNodeId) X(GetResultString) \
+  X(GetTimestamp) X(GetVersion) X(Subscribe) X(Unsubscribe)
+
+// Null where a release lacks them.
+#define GPUTAP_CUPTI_OPTIONAL(X)                                                     \
+  X(ActivityEnableCudaEventDeviceTimestamps) X(GetCubinCrc) X(PCSamplingDisable)     \
+  X(PCSamplingEnable) X(PCSamplingGetData) X(PCSamplingGetNumStallReasons)           \
+  X(PCSamplingGetStallReasons) X(PCSamplingSetConfigurationAttribute) X(Subscribe_v2)
+// clang-format on
+
+struct Cupti {
+#define GPUTAP_DECLARE(name) decltype(&cupti##name) name;
+  GPUTAP_CUPTI_NEEDED(GPUTAP_DECLARE)
+  GPUTAP_CUPTI_OPTIONAL(GPUTAP_DECLARE)
+#undef GPUTAP_DECLARE
+  uint32_t version;  // it, not our header, decides the layout of records
+};
+
+constexpr uint32_t kCupti12_0 = 18, kCupti12_4 = 22, kCupti12_8 = 26, kCupti13_0 = 130000;
+
+extern const Host* host;
+extern Cupti cupti;
+
+// Returns why it could not, or nothing.
+std::string load_cupti();
+std::string explain(CUptiResult result);
+
+// CUDA calls back during exit, after destructors have run. So nothing here has one.
+template <class State>
+State& forever() {
+  static State* state = new State;
+  return *state;
+}
+
+inline wire::TextId intern(const char* text) {
+  return text ? host->intern(text, std::strlen(text)) : 0;
+}
+
+}  // namespace gputap::cuda

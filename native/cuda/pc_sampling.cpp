@@ -1,0 +1,209 @@
+#include "cuda/pc_sampling.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+#include <memory>
+#include <set>
+#include <string_view>
+#include <vector>
+
+#include "wire/records/code.h"
+
+namespace gputap::cuda::pc_sampling {
+namespace {
+
+constexpr size_t kPcsAtOnce = 2048;
+constexpr size_t kHardwareBufferBytes = 64 << 20;
+// Every 2^17 cycles, each multiprocessor gives a sample: some 13,000 a second.
+constexpr uint32_t kDefaultPeriod = 17, kShortestPeriod = 5, kLongestPeriod = 31;
+constexpr int kMostRounds = 4096;
+
+class PcBuffer {
+ public:
+  explicit PcBuffer(size_t reasons) : pcs_(kPcsAtOnce), stalls_(kPcsAtOnce * reasons) {
+    for (size_t i = 0; i < kPcsAtOnce; ++i) {
+      pcs_[i].size = sizeof pcs_[i];
+      pcs_[i].stallReason = &stalls_[i * reasons];
+    }
+    data.size = sizeof data;
+    data.collectNumPcs = kPcsAtOnce;
+    data.pPcData = pcs_.data();
+  }
+
+  CUpti_PCSamplingData data{};
+
+ private:
+  std::vector<CUpti_PCSamplingPCData> pcs_;
+  std::vector<CUpti_PCSamplingStallReason> stalls_;
+};
+
+struct Sampled {
+  uint32_t device = 0;
+  std::map<uint32_t, std::string> stalls;  // by index; only those that add up to the samples
+  std::unique_ptr<PcBuffer> configured, fetched;
+};
+
+struct State {
+  std::map<CUcontext, Sampled> contexts;
+  std::set<CUcontext> refused;
+};
+
+void send(const Sampled& sampled, const CUpti_PCSamplingData& data) {
+  host->lose(
+      "pc_samples_without_pc", data.nonUsrKernelsTotalSamples,
+      "CUPTI gives none in graphs instantiated before sampling began, or in its own kernels");
+  host->lose("pc_samples_dropped", data.droppedSamples, "the GPU sampled faster than it was read");
+  host->lose("pc_sampling_overflows", data.hardwareBufferFull,
+             "samples of unknown number are lost");
+  auto sample = wire::make<wire::PcSample>();
+  sample.time = host->now();
+  sample.flags = sample.kTimeIsWhenRead;
+  sample.device = sampled.device;
+  for (size_t i = 0; i < std::min(data.totalNumPcs, kPcsAtOnce); ++i) {
+    const CUpti_PCSamplingPCData& pc = data.pPcData[i];
+    sample.code_object = pc.cubinCrc;
+    sample.offset = pc.pcOffset;
+    sample.vendor_id = pc.correlationId;
+    sample.function = intern(pc.functionName ? pc.functionName : "(unknown)");
+    for (size_t j = 0; j < pc.stallReasonCount; ++j) {
+      const auto stall = sampled.stalls.find(pc.stallReason[j].pcSamplingStallReasonIndex);
+      if (stall == sampled.stalls.end() || !(sample.samples = pc.stallReason[j].samples)) continue;
+      sample.stall = intern(stall->second.c_str());
+      host->emit(&sample.header);
+    }
+  }
+}
+
+void drain(CUcontext context, Sampled& sampled) {
+  CUpti_PCSamplingData& data = sampled.fetched->data;
+  CUpti_PCSamplingGetDataParams get{CUpti_PCSamplingGetDataParamsSize, nullptr, context, &data};
+  for (int round = 0; round < kMostRounds; ++round) {
+    data.totalNumPcs = data.remainingNumPcs = data.droppedSamples = data.totalSamples = 0;
+    data.nonUsrKernelsTotalSamples = data.hardwareBufferFull = 0;
+    const CUptiResult result = cupti.PCSamplingGetData(&get);
+    // An overflow comes as "out of memory".
+    if (result != CUPTI_SUCCESS && !data.hardwareBufferFull)
+      return host->lose("pc_sampling_failed_reads", 1, explain(result).c_str());
+    send(sampled, data);
+    if (!data.remainingNumPcs && !sampled.configured->data.totalNumPcs) return;
+    if (!data.totalNumPcs) return;
+  }
+}
+
+CUptiResult read_stall_reasons(CUcontext context, Sampled& sampled,
+                               std::vector<uint32_t>& indices) {
+  size_t count = 0;
+  CUpti_PCSamplingGetNumStallReasonsParams how_many{CUpti_PCSamplingGetNumStallReasonsParamsSize,
+                                                    nullptr, context, &count};
+  if (const CUptiResult result = cupti.PCSamplingGetNumStallReasons(&how_many)) return result;
+  indices.resize(count);
+  std::vector<char> text(count * CUPTI_STALL_REASON_STRING_SIZE);
+  std::vector<char*> names(count);
+  for (size_t i = 0; i < count; ++i) names[i] = &text[i * CUPTI_STALL_REASON_STRING_SIZE];
+  CUpti_PCSamplingGetStallReasonsParams which{CUpti_PCSamplingGetStallReasonsParamsSize,
+                                              nullptr,
+                                              context,
+                                              count,
+                                              indices.data(),
+                                              names.data()};
+  if (const CUptiResult result = cupti.PCSamplingGetStallReasons(&which)) return result;
+  // A "not issued" count is a part of the reason of the same name.
+  for (size_t i = 0; i < count; ++i)
+    if (std::strstr(names[i], "_stalled_") && !std::strstr(names[i], "_not_issued"))
+      sampled.stalls[indices[i]] = names[i];
+  return count ? CUPTI_SUCCESS : CUPTI_ERROR_NOT_SUPPORTED;
+}
+
+uint32_t sampling_period() {
+  const char* interval = host->option("pc_sampling_interval");
+  if (!interval) return kDefaultPeriod;
+  const uint32_t exponent = 63 - __builtin_clzll(std::strtoull(interval, nullptr, 10) | 1);
+  return std::clamp(exponent, kShortestPeriod, kLongestPeriod);
+}
+
+CUptiResult configure(CUcontext context, Sampled& sampled) {
+  std::vector<uint32_t> reasons;
+  if (const CUptiResult result = read_stall_reasons(context, sampled, reasons)) return result;
+  sampled.configured = std::make_unique<PcBuffer>(reasons.size());
+  sampled.fetched = std::make_unique<PcBuffer>(reasons.size());
+  cupti.GetDeviceId(context, &sampled.device);
+
+  std::vector<CUpti_PCSamplingConfigurationInfo> settings;
+  const auto add = [&](CUpti_PCSamplingConfigurationAttributeType type) -> auto& {
+    settings.emplace_back().attributeType = type;
+    return settings.back().attributeData;
+  };
+#define GPUTAP_SET(name) add(CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_##name)
+  const char* mode = host->option("pc_sampling_mode");
+  GPUTAP_SET(COLLECTION_MODE).collectionModeData.collectionMode =
+      mode && std::string_view(mode) == "per-dispatch"
+          ? CUPTI_PC_SAMPLING_COLLECTION_MODE_KERNEL_SERIALIZED
+          : CUPTI_PC_SAMPLING_COLLECTION_MODE_CONTINUOUS;
+  GPUTAP_SET(SAMPLING_PERIOD).samplingPeriodData.samplingPeriod = sampling_period();
+  GPUTAP_SET(STALL_REASON).stallReasonData = {reasons.size(), reasons.data()};
+  GPUTAP_SET(HARDWARE_BUFFER_SIZE).hardwareBufferSizeData.hardwareBufferSize = kHardwareBufferBytes;
+  GPUTAP_SET(SAMPLING_DATA_BUFFER).samplingDataBufferData.samplingDataBuffer =
+      &sampled.configured->data;
+  CUpti_PCSamplingConfigurationInfoParams all{CUpti_PCSamplingConfigurationInfoParamsSize, nullptr,
+                                              context, settings.size(), settings.data()};
+  return cupti.PCSamplingSetConfigurationAttribute(&all);
+}
+
+void turn_off(CUcontext context) {
+  CUpti_PCSamplingDisableParams off{CUpti_PCSamplingDisableParamsSize, nullptr, context};
+  cupti.PCSamplingDisable(&off);
+}
+
+void refuse(CUcontext context, const std::string& cause) {
+  forever<State>().refused.insert(context);
+  host->lose("pc_sampling_refused", 1, cause.c_str());
+}
+
+}  // namespace
+
+void forget_refusals() { forever<State>().refused.clear(); }
+
+void enable(CUcontext context) {
+  State& state = forever<State>();
+  if (!context || state.contexts.count(context) || state.refused.count(context)) return;
+  // Its array of PCs had another stride before then.
+  if (cupti.version < kCupti12_4 || !cupti.PCSamplingEnable)
+    return refuse(context, "it needs the CUPTI of CUDA 12.4 or later");
+  CUpti_PCSamplingEnableParams on{CUpti_PCSamplingEnableParamsSize, nullptr, context};
+  CUptiResult result = cupti.PCSamplingEnable(&on);
+  Sampled sampled;
+  if (result == CUPTI_SUCCESS && (result = configure(context, sampled))) turn_off(context);
+  if (result == CUPTI_SUCCESS) return void(state.contexts[context] = std::move(sampled));
+  refuse(context,
+         result == CUPTI_ERROR_INSUFFICIENT_PRIVILEGES
+             ? "no permission: run the program as root or with CAP_SYS_ADMIN, or load the driver "
+               "with NVreg_RestrictProfilingToAdminUsers=0"
+             : explain(result) + ": virtual GPUs, MIG and other users of the counters prevent it");
+}
+
+void disable(CUcontext context) {
+  State& state = forever<State>();
+  state.refused.erase(context);
+  auto entry = state.contexts.extract(context);
+  if (!entry) return;
+  drain(context, entry.mapped());
+  // What is left goes to the configured buffer.
+  CUpti_PCSamplingData& rest = entry.mapped().configured->data;
+  rest.nonUsrKernelsTotalSamples = rest.droppedSamples = rest.hardwareBufferFull = 0;
+  turn_off(context);
+  send(entry.mapped(), rest);
+  host->lose("pc_sampling_overflows", rest.remainingNumPcs != 0, "the last samples did not fit");
+}
+
+void disable_all() {
+  while (is_on()) disable(forever<State>().contexts.begin()->first);
+}
+
+bool is_on() { return !forever<State>().contexts.empty(); }
+
+void drain() {
+  for (auto& [context, sampled] : forever<State>().contexts) drain(context, sampled);
+}
+
+}  // namespace gputap::cuda::pc_sampling

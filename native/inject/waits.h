@@ -1,0 +1,23 @@
+// Which system calls a thread can be interrupted in without the program noticing.
+#pragma once
+
+#include <vector>
+
+#include "inject/image.h"
+
+namespace gputap::inject {
+
+enum class Wait {
+  kRestartable,
+  kRunning,
+  kNeedsRestart,  // a stop makes it fail with EINTR, unless we ask the kernel to restart it
+  kMaybeLock,     // an untimed futex wait, as libc's own locks use
+  kOther,
+};
+
+Wait classify_call(long number, const uint64_t arguments[4]);
+
+// The threads worth trying, best first. None while a thread waits for the dynamic loader.
+std::vector<int> rank_threads(int pid, const Image& image);
+
+}  // namespace gputap::inject

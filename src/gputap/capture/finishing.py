@@ -1,0 +1,51 @@
+"""Turns a recording's spools into databases."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from gputap.errors import GputapError, RecordingError
+from gputap.spool.folder import Spool, find_spools
+
+
+def finish_spools(spools: Sequence[Spool]) -> list[Path]:
+    """Finishes all that it can. A spool that fails stays for `recover`."""
+    from gputap.ingest.finish import finish_spool
+    from gputap.store.parallel import map_processes
+
+    failures: list[str] = []
+
+    def finish(spool: Spool) -> Path | None:
+        if (lock := spool.lock()) is None:
+            return None
+        try:
+            return finish_spool(spool)
+        except (GputapError, OSError) as error:
+            failures.append(f"{error}. `gputap recover {spool.output_folder}` tries again")
+            return None
+        finally:
+            os.close(lock)
+
+    # The program itself gets the plain name where several processes want one.
+    first = [spool for spool in spools if spool.facts().is_wanted_if_empty]
+    others = [spool for spool in spools if spool not in first]
+    paths = [*map(finish, first), *map_processes(finish, others)]
+    if failures:
+        raise RecordingError(failures[0])
+    return [path for path in paths if path]
+
+
+def recover(folder: Path, say: Callable[[str], None]) -> list[Path]:
+    """Finishes the spools that a killed collector left in or under `folder`."""
+    if not folder.is_dir():
+        raise RecordingError(f"{folder} is not a folder")
+    spools = []
+    for spool in find_spools(folder):
+        if (lock := spool.lock()) is None:
+            say(f"{spool.path} is still being recorded, and is left alone")
+        else:
+            os.close(lock)
+            spools.append(spool)
+    if not spools:
+        raise RecordingError(f"found no unfinished recording in {folder}")
+    return finish_spools(spools)

@@ -1,0 +1,41 @@
+"""Follows a process's threads through /proc, for those that record nothing themselves."""
+
+from collections.abc import Callable
+
+from gputap.capture import proc
+from gputap.spool.folder import Task
+
+
+class TaskWatcher:
+    def __init__(self, pid: int, is_attached: bool, pthread_of: Callable[[int], int]) -> None:
+        self._pid = pid
+        self._pthread_of = pthread_of
+        self._are_older = is_attached
+        self._is_nested = proc.own_id(pid, pid) != pid
+        self.live: dict[tuple[int, int], Task] = {}
+
+    def poll(self) -> list[Task]:
+        """Returns those that have ended since the last poll."""
+        time, seen = proc.now(), {}
+        for tid in proc.thread_ids(self._pid):
+            stat = proc.Stat.read(self._pid, tid)
+            if stat is None or stat.state in "ZX":
+                continue
+            task = self.live.pop((tid, stat.start_ns), None) or Task(
+                tid=proc.own_id(self._pid, tid) if self._is_nested else tid,
+                name=stat.name,
+                start_ns=stat.start_ns,
+                first_seen_ns=time,
+                last_seen_ns=time,
+                cpu_before_ns=stat.cpu_ns if self._are_older else 0,
+                cpu_ns=stat.cpu_ns,
+                pthread=self._pthread_of(tid),
+            )
+            task.name, task.cpu_ns, task.last_seen_ns = stat.name, stat.cpu_ns, proc.now()
+            seen[tid, stat.start_ns] = task
+        if not seen:
+            return []
+        ended, self.live, self._are_older = list(self.live.values()), seen, False
+        for task in ended:
+            task.has_ended = True
+        return ended

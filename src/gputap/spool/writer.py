@@ -1,0 +1,93 @@
+"""Appends a process's records to its spool."""
+
+import json
+import os
+import tempfile
+import time
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+
+from gputap.spool.folder import SPOOLS, Facts, Spool, State, Task, replace_file
+
+_SEGMENT_BYTES = 16 << 20
+_SEGMENTS_PER_WINDOW = 10
+
+
+class SpoolWriter:
+    """Raises OSError when the disk is full. What was written until then stays readable."""
+
+    def __init__(self, output_folder: Path, facts: Facts, window: float | None = None) -> None:
+        """With a `window` in seconds, older events are deleted."""
+        self.spool = Spool(_new_folder(output_folder / SPOOLS, f"{facts.pid}-"))
+        self.size = 0
+        self._window = window
+        self._definitions = self.spool.lock() or -1
+        self._events = -1
+        self._segments: deque[tuple[Path, float]] = deque()
+        self._segment_count = self._segment_size = 0
+        self._open_spans = b""
+        self.spool.save(facts)
+
+    def append(self, definitions: memoryview | bytes, events: memoryview | bytes) -> None:
+        """Both hold whole records."""
+        _write(self._definitions, definitions)
+        if events:
+            if self._events < 0 or self._segment_is_full():
+                self._next_segment()
+            _write(self._events, events)
+        self._segment_size += len(events)
+        self.size += len(definitions) + len(events)
+
+    def checkpoint(self, state: State, open_spans: bytes, ended: Iterable[Task]) -> None:
+        if lines := [json.dumps(asdict(task)) + "\n" for task in ended]:
+            with self.spool.ended_tasks.open("a") as file:
+                file.writelines(lines)
+        if open_spans != self._open_spans:
+            replace_file(self.spool.open_spans, open_spans)
+            self._open_spans = open_spans
+        self.spool.save(state)
+
+    def close(self) -> None:
+        for fd in (self._definitions, self._events):
+            if fd >= 0:
+                os.close(fd)
+        self._definitions = self._events = -1
+
+    def _segment_is_full(self) -> bool:
+        age = time.monotonic() - self._segments[-1][1]
+        is_old = self._window is not None and age > self._window / _SEGMENTS_PER_WINDOW
+        return is_old or self._segment_size >= _SEGMENT_BYTES
+
+    def _next_segment(self) -> None:
+        path, now = self.spool.segment(self._segment_count), time.monotonic()
+        fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        if self._events >= 0:
+            os.close(self._events)
+        self._events, self._segment_size = fd, 0
+        self._segment_count += 1
+        self._segments.append((path, now))
+        # A segment ends when the next begins.
+        while (
+            self._window and len(self._segments) > 1 and self._segments[1][1] < now - self._window
+        ):
+            old, _ = self._segments.popleft()
+            self.size -= old.stat().st_size
+            old.unlink()
+
+
+def _new_folder(parent: Path, prefix: str) -> Path:
+    # Another gputap removes the parent when it is empty, perhaps between these two calls.
+    while True:
+        parent.mkdir(parents=True, exist_ok=True)
+        try:
+            return Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
+        except FileNotFoundError:
+            continue
+
+
+def _write(fd: int, data: memoryview | bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.write(fd, rest) :]
