@@ -16,13 +16,13 @@ _KERNELS, _STREAMS, _THREADS = 200, 4, 2
 def write_trace(path: Path, calls: int, pid: int = 100) -> None:
     """Each call has four arguments, and every second one launches a kernel."""
     with create_database(path) as writer:
-        _describe(writer, pid)
+        describe(writer, pid)
         chance = np.random.default_rng(pid)
         for first in range(0, calls, _BATCH):
             _add_batch(writer, np.arange(first, min(first + _BATCH, calls)), chance)
 
 
-def _describe(writer: DatabaseWriter, pid: int) -> None:
+def describe(writer: DatabaseWriter, pid: int) -> None:
     writer.describe_process(Machine("host"), pid, command="python train.py")
     writer.insert("rocpd_info_thread", id=range(_THREADS), tid=range(pid, pid + _THREADS))
     writer.insert("rocpd_info_agent", id=1, type="GPU", type_index=0, logical_index=0, name="GPU")

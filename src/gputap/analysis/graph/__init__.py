@@ -33,17 +33,12 @@ class Graph:
     """The arrays here have a row for each call."""
 
     def __init__(self, process: ProcessTrace) -> None:
-        # The tables that the copy reads go when the graph does, so many processes fit in memory.
-        self.process = process = copy.copy(process)
-        every_call, self.ranges = split_regions(process)
-        self.calls = calls = read_calls(process, every_call, self.ranges)
+        self.process = process
+        self._read(copy.copy(process))
+        calls, work = self.calls, self.work
         disarm_captured(process, calls)
-        self.work = work = read_work(process, calls)
         self.syncs = events.read_sync_records(process, calls)
         self.streams = Streams(process, calls, work, self.syncs)
-        spans = [part for part in (every_call, work, self.ranges) if len(part)]
-        self.start_ns = min((int(part.start.min()) for part in spans), default=0)
-        self.end_ns = max((int(part.end.max()) for part in spans), default=0)
 
         self.record = np.full(len(calls), -1)
         """The call that recorded the event that it waits for, or -1."""
@@ -85,6 +80,15 @@ class Graph:
         ranks = np.full(self.nodes.count, -1)
         ranks[self.nodes.work_end(by_end)] = np.arange(len(by_end))
         return by_end, relax(ranks, self.order.edges.source, self.order.edges.target)
+
+    def _read(self, process: ProcessTrace) -> None:
+        """Takes a copy of the process, so that the tables that it reads are not kept."""
+        every_call, self.ranges = split_regions(process)
+        self.calls = read_calls(process, every_call, self.ranges)
+        self.work = read_work(process, self.calls)
+        spans = [part for part in (every_call, self.work, self.ranges) if len(part)]
+        self.start_ns = min((int(part.start.min()) for part in spans), default=0)
+        self.end_ns = max((int(part.end.max()) for part in spans), default=0)
 
     def _weigh_syncs(self) -> None:
         calls, streams = self.calls, self.streams

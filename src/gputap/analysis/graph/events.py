@@ -38,6 +38,9 @@ class SyncRecords:
 def read_sync_records(process: ProcessTrace, calls: Calls) -> SyncRecords:
     kinds: dict[str, Kind] = dict.fromkeys(["stack_id", *_SYNC_COLUMNS.split()], "int")
     stack_id, *columns = process.tables.arrays("gputap_sync", kinds)
+    if len(stack_id) == 0:
+        none = [np.broadcast_to(value, len(calls)) for value in (False, NULL, NULL, NULL, NULL, -1)]
+        return SyncRecords(*none)
     rows = calls.find(stack_id)
     # A query of an event has a sync record too, but does not wait.
     kept = np.isin(pick(calls.role, rows), (Role.RECORD, Role.STREAM_WAIT, *HOST_SYNCS))

@@ -9,15 +9,14 @@ import numpy as np
 from gputap._native.graph import relax
 from gputap._native.sqlite import Ints
 from gputap.analysis.graph import Graph
-from gputap.analysis.graph.edges import FINISH, FIRST_COMPETING, ORIGIN, Edges, Link
+from gputap.analysis.graph.edges import FINISH, ORIGIN, Edges, Link
 from gputap.analysis.graph.guesses import Guesses
 from gputap.analysis.graph.handoffs import find_handoffs
+from gputap.analysis.graph.lags import find_lags
 from gputap.analysis.graph.roles import COPIES, Role
 from gputap.analysis.graph.search import run_ends
 from gputap.model import NULL
 from gputap.store.columns import pick
-
-_LONGEST_USUAL_LAG_NS = 100_000
 
 
 class Timing:
@@ -26,17 +25,11 @@ class Timing:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.time = self._node_times()
-        guesses = Guesses(graph)
-        gpu = graph.order.edges
-        gpu = Edges.joined(gpu.take(self.time[gpu.source] != NULL), self._launches())
-        late = guesses.late_work(self._latest_sources(gpu)[self._work_starts()])
-        unknown, full = guesses.unknown_syncs(), guesses.full_queues()
-        self.guessed = len(late.source) + len(np.unique(unknown.target)) + len(full.source)
-        """How many dependencies were taken from times alone; `handoffs` counts those of threads."""
-        host = Edges.joined(self._calls(unknown, full), self._threads())
-        edges = Edges.joined(gpu, late, host).in_order(graph.nodes)
-        self.edges = Edges.joined(self._beginnings(edges), edges, self._endings())
-        self.lag, self.decisive = self._lags()
+        self.guessed = self.handoffs = 0
+        """How many dependencies of work and calls, and of threads, were taken from times alone."""
+        self.edges = self._all_edges().in_order(graph.nodes)
+        self.edges = Edges.joined(self._beginnings(self.edges), self.edges, self._endings())
+        self.lag, self.decisive = find_lags(self.edges, self.time)
 
     def replay(self, lag: Ints) -> int:
         """When the process would end with these lags."""
@@ -44,6 +37,14 @@ class Timing:
         times[ORIGIN] = self.graph.start_ns
         finish = int(relax(times, self.edges.source, self.edges.target, lag)[FINISH])
         return max(finish, self.graph.start_ns)
+
+    def _all_edges(self) -> Edges:
+        guesses, gpu = Guesses(self.graph), self.graph.order.edges
+        gpu = Edges.joined(gpu.take(self.time[gpu.source] != NULL), self._launches())
+        late = guesses.late_work(self._latest_sources(gpu)[self._work_starts()])
+        unknown, full = guesses.unknown_syncs(), guesses.full_queues()
+        self.guessed = len(late.source) + len(np.unique(unknown.target)) + len(full.source)
+        return Edges.joined(gpu, late, self._calls(unknown, full), self._threads())
 
     def _work_starts(self) -> Ints:
         return self.graph.nodes.work_start(np.arange(len(self.graph.work)))
@@ -124,40 +125,10 @@ class Timing:
         return Edges.of(ORIGIN, free, np.where(free < nodes.first_work, Link.HOST, Link.UNSEEN))
 
     def _endings(self) -> Edges:
-        ends = np.concatenate(
-            [self.graph.nodes.call_end(self._last_calls), self._work_starts() + 1]
-        )
+        graph, queued = self.graph, self.graph.order.queued
+        last = queued.exit[run_ends(queued.stream)]
+        last = last[self.time[last] != NULL]
+        # Where work overlaps, a stream's last is not always the one that ends last.
+        latest = graph.nodes.work_end(graph.producer(last))
+        ends = np.concatenate([graph.nodes.call_end(self._last_calls), last, latest])
         return Edges.of(ends, FINISH, Link.HOST)
-
-    def _lags(self) -> tuple[Ints, Ints]:
-        """Edges that did not decide get the usual lag of their kind, as far as it fits."""
-        edges, time = self.edges, self.time
-        left, arrived = time[edges.source], time[edges.target]
-        takes_time = edges.link != Link.NOTHING
-        latest = np.full(len(time), NULL)
-        np.maximum.at(latest, edges.target[takes_time], left[takes_time])
-        # Of several edges of host time into one node, as at a join, each takes what the last did.
-        lag = np.where(takes_time, arrived - latest[edges.target], 0)
-        competing = np.flatnonzero(edges.link >= FIRST_COMPETING)
-        link, room = edges.link[competing], (arrived - left)[competing]
-        was_last = room == lag[competing]
-        usual = np.zeros(len(Link), np.int64)
-        for kind in np.flatnonzero(np.bincount(link)):
-            if len(shown := room[was_last & (link == kind)]):
-                low = (
-                    np.quantile(shown, 0.25, method="lower"),
-                    np.quantile(room[link == kind], 0.02, method="lower"),
-                )
-                usual[kind] = np.clip(min(low), 0, _LONGEST_USUAL_LAG_NS)
-        lag[competing] = usual[link]
-
-        due = left + lag
-        latest[:] = NULL
-        np.maximum.at(latest, edges.target, due)
-        winners = np.flatnonzero(due == latest[edges.target])
-        decisive = np.full(len(time), -1)
-        decisive[edges.target[winners]] = winners
-        lag = np.minimum(lag, arrived - left)
-        chosen = decisive[decisive >= 0]
-        lag[chosen] = (arrived - left)[chosen]
-        return lag, decisive
