@@ -22,10 +22,10 @@ bool is_recording() {
 }  // namespace
 
 const Host host = {
-    GPUTAP_VERSION, add_backend, recording_id, is_recording,  option,          now,
-    intern,         define,      emit,         enter,         open_call,       leave,
-    push_range,     pop_range,   start_range,  mark,          request_capture, name_thread,
-    lose,           note,        refuse,       in_vendor_tool};
+    GPUTAP_VERSION, add_backend, recording_id, is_recording,   option,          now,
+    intern,         define,      emit,         enter,          open_call,       leave,
+    push_range,     pop_range,   start_range,  mark,           request_capture, name_thread,
+    lose,           note,        refuse,       in_vendor_tool, set_vendor_code};
 
 }  // namespace gputap::agent
 

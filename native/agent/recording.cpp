@@ -110,7 +110,7 @@ void set_gate(Thread& thread, bool is_open) {
   gate.time = now();
   gate.is_open = is_open;
   send(thread, gate);
-  if (is_open) await_worker(*thread.region, kGateWaitMs);
+  await_worker(*thread.region, kGateWaitMs);
 }
 
 void request_capture(bool on) {

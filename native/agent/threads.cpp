@@ -31,6 +31,7 @@ struct Birth {
 
 pthread_key_t end_key;
 bool has_end_key;
+std::atomic<uintptr_t> vendor_start, vendor_size;
 
 Create real_create() {
   static std::atomic<Create> found;
@@ -115,6 +116,8 @@ void name_thread(uint32_t system_tid, const char* name) {
 
 void in_vendor_tool(bool inside) { this_thread.vendor_depth += inside ? 1 : -1; }
 
+void set_vendor_code(uintptr_t start, uintptr_t size) { vendor_start = start, vendor_size = size; }
+
 int start_tool_thread(pthread_t* handle, Routine routine) {
   sigset_t all, before;
   sigfillset(&all);
@@ -141,7 +144,8 @@ GPUTAP_EXPORT int pthread_create(pthread_t* handle, const pthread_attr_t* attrib
   if (Writer thread; thread) {
     KeepErrno keep;
     if ((birth = static_cast<Birth*>(std::malloc(sizeof(Birth))))) {
-      const bool is_tool = thread->is_tool || thread->vendor_depth;
+      const bool is_tool = thread->is_tool || thread->vendor_depth ||
+                           uintptr_t(routine) - vendor_start < vendor_size;
       *birth = {routine, argument, now(), thread->recording, thread->serial, is_tool};
     }
   }

@@ -12,6 +12,7 @@ void announce(Thread& thread);
 void send_thread_end(Thread& thread);
 void name_thread(uint32_t system_tid, const char* name);
 void in_vendor_tool(bool inside);
+void set_vendor_code(uintptr_t start, uintptr_t size);
 
 // Starts a thread of ours, with all signals blocked.
 int start_tool_thread(pthread_t* handle, void* (*routine)(void*));

@@ -6,6 +6,7 @@
 #include "cuda/activity.h"
 #include "cuda/callbacks.h"
 #include "cuda/pc_sampling.h"
+#include "cuda/traffic.h"
 #include "export.h"
 
 namespace gputap::cuda {
@@ -23,7 +24,7 @@ struct Life {
   bool wants_release = false;
   // Finalising would kill the program, or blind another tool.
   bool must_stay = false;
-  std::atomic<bool> has_failed{false};
+  std::atomic<bool> has_failed{false}, has_tried_sampling{false};
 };
 
 Life& life() { return forever<Life>(); }
@@ -64,29 +65,36 @@ std::string subscribe() {
 }
 
 bool start() {
-  std::lock_guard lock(life().mutex);
+  std::unique_lock lock(life().mutex);
   std::string problem = subscribe();
   if (problem.empty()) {
-    settings.records_calls = host->option("api") != nullptr;
-    settings.records_nested = host->option("all_calls") != nullptr;
     problem = activity::enable(!life().is_inside_cuda_start);
     if (!problem.empty() && !pc_sampling::is_on()) callbacks::unsubscribe();
   }
   if (!problem.empty()) {
-    settings.records_calls = false;
     host->refuse("cuda", problem.c_str());
     return false;
   }
+  // Calls come last, so that each recorded launch has its work.
   settings.expects_work = host->option("kernels") != nullptr;
+  settings.records_nested = host->option("all_calls") != nullptr;
+  settings.records_calls = host->option("api") != nullptr;
   life().is_recording = true;
   life().wants_samples = host->option("pc_sampling");
+  life().has_tried_sampling = false;
   pc_sampling::forget_refusals();
   review_errands();
+  if (life().wants_samples && !life().is_inside_cuda_start && !host->option("capture_range")) {
+    // A short attach should not be over before sampling has begun.
+    lock.unlock();
+    wait_until([] { return life().has_tried_sampling.load(); }, kSecond / 4);
+    lock.lock();
+  }
   return true;
 }
 
 void notice_displacement() {
-  if (!settings.expects_work || !activity::is_displaced()) return;
+  if (!life().is_recording || !settings.expects_work || !activity::is_displaced()) return;
   life().must_stay = true;
   settings.expects_work = false;
   host->lose("gpu_records_taken", 1,
@@ -102,20 +110,23 @@ void flush() {
   pc_sampling::drain();
 }
 
-// Kernels must outlast their samples, so that each sample finds its dispatch.
-void pause() {
+// Waits so long for sampling to stop first, so that each sample finds its dispatch.
+void stop_recording(uint64_t patience) {
   std::unique_lock lock(life().mutex);
   if (life().has_failed || !life().is_recording) return;
   notice_displacement();
   life().is_recording = life().wants_samples = false;
-  settings.expects_work = false;
   review_errands();
   lock.unlock();
-  wait_until([] { return !settings.has_errand; }, kSecond / 4);
+  wait_until([] { return !settings.has_errand; }, patience);
   lock.lock();
+  settings.records_calls = false;
   activity::disable();
   pc_sampling::drain();
 }
+
+// The program's thread may be waiting for this, and so cannot come to a safe point.
+void pause() { stop_recording(0); }
 
 void say_what_remains() {
   if (life().wants_release)
@@ -131,8 +142,7 @@ void say_what_remains() {
 }
 
 void finish() {
-  pause();
-  settings.records_calls = false;
+  stop_recording(kSecond / 4);
   if (life().has_failed) return;
   wait_until([] { return flush(), !activity::has_work_in_flight(); }, 2 * kSecond);
   std::unique_lock lock(life().mutex);
@@ -187,15 +197,17 @@ constexpr Backend kBackend = {"cuda",          guarded<start>, guarded<flush>, g
 
 }  // namespace
 
-void callbacks::on_safe_point(const SafePoint& point) {
+void callbacks::on_safe_point(CUcontext context) {
   std::unique_lock lock(life().mutex, std::try_to_lock);
   if (!lock) return;
   host->in_vendor_tool(true);
   if (life().wants_samples) {
-    pc_sampling::enable(point.context);
+    if (pc_sampling::is_new(context))
+      traffic.with_threads_held([&] { pc_sampling::enable(context); });
+    life().has_tried_sampling = true;
   } else if (pc_sampling::is_on()) {
-    pc_sampling::disable_all();
-  } else if (life().wants_release && (point.is_alone || !can_finalize())) {
+    traffic.with_threads_held(pc_sampling::disable_all);
+  } else if (life().wants_release && (traffic.is_empty() || !can_finalize())) {
     release(can_finalize());
   }
   host->in_vendor_tool(false);

@@ -3,6 +3,7 @@
 #include "cuda/captures.h"
 #include "cuda/code_objects.h"
 #include "cuda/plans.h"
+#include "cuda/traffic.h"
 #include "wire/records/gpu.h"
 
 namespace gputap::cuda::callbacks {
@@ -31,7 +32,6 @@ struct ThreadCalls {
 thread_local ThreadCalls this_thread;
 CUpti_SubscriberHandle subscriber;
 std::atomic<uint32_t> subscription;
-std::atomic<int> threads_in_calls;
 std::atomic<bool> knows_captures;
 
 bool issues_work(const Plan& plan) {
@@ -57,7 +57,7 @@ void on_enter(ThreadCalls& thread, Plan& plan, const CUpti_CallbackData& data) {
   if (depth >= kDeepest) return;
   if (depth == 0) {
     thread.made_node = false;
-    threads_in_calls.fetch_add(1, kRelaxed);
+    traffic.enter(plan.role == Plan::kSynchronize);
   }
   if (plan.role == Plan::kGraphLaunch || plan.role == Plan::kGraphInstantiate)
     settings.saw_graph = true;
@@ -97,15 +97,15 @@ void on_exit(ThreadCalls& thread, const Plan& plan, const CUpti_CallbackData& da
   thread.depth = depth;
   if (depth) return;
 
-  const bool is_alone = threads_in_calls.fetch_sub(1, kRelaxed) <= 1;
+  traffic.leave(plan.role == Plan::kSynchronize);
   if (plan.role == Plan::kProfilerStart || plan.role == Plan::kProfilerStop)
     host->request_capture(plan.role == Plan::kProfilerStart);
   // After a late attach, only work that really runs shows that this thread captures nothing.
   if (issues_work(plan) && !is_captured && !result && !knows_captures.load(kRelaxed))
     knows_captures = true;
   if (settings.has_errand.load(kRelaxed) && !result && !captures::any() &&
-      (knows_captures || plan.name.find("Synchronize") != plan.name.npos))
-    on_safe_point({data.context, is_alone});
+      (knows_captures || plan.role == Plan::kSynchronize))
+    on_safe_point(data.context);
 }
 
 void on_graph_node(const CUpti_GraphData& data, bool is_clone) {
@@ -168,7 +168,7 @@ void dispatch(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id, const voi
 std::string subscribe() {
   if (subscriber) return {};
   ++subscription;
-  threads_in_calls = 0;
+  traffic.reset();
   knows_captures = false;
   captures::forget();
   char holder[128] = "";

@@ -23,11 +23,7 @@ void forget_subscription();
 bool is_subscribed();
 
 // The back end defines these.
-struct SafePoint {
-  CUcontext context;
-  bool is_alone;  // no other thread is inside a CUDA call
-};
-void on_safe_point(const SafePoint& point);
+void on_safe_point(CUcontext context);
 void on_context_end(CUcontext context);
 void on_module_end();
 void on_fatal_error(const char* message);

@@ -60,6 +60,20 @@ std::vector<std::string> candidates() {
   return paths;
 }
 
+void claim_threads_of(const void* function) {
+  dl_iterate_phdr(
+      [](dl_phdr_info* file, size_t, void* address) {
+        for (int i = 0; i < file->dlpi_phnum; ++i) {
+          const auto& segment = file->dlpi_phdr[i];
+          const uintptr_t start = file->dlpi_addr + segment.p_vaddr;
+          if (segment.p_type == PT_LOAD && uintptr_t(address) - start < segment.p_memsz)
+            host->set_vendor_code(start, segment.p_memsz);
+        }
+        return 0;
+      },
+      const_cast<void*>(function));
+}
+
 std::string bind(void* library, const std::string& path) {
   Cupti found{};
 #define GPUTAP_FIND(name) \
@@ -77,6 +91,7 @@ std::string bind(void* library, const std::string& path) {
     return path + " has API version " + std::to_string(found.version) +
            ", and gputap knows those of CUDA 12 and 13";
   cupti = found;
+  claim_threads_of(reinterpret_cast<const void*>(found.GetVersion));
   return {};
 }
 

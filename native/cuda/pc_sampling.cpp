@@ -164,9 +164,13 @@ void refuse(CUcontext context, const std::string& cause) {
 
 void forget_refusals() { forever<State>().refused.clear(); }
 
+bool is_new(CUcontext context) {
+  const State& state = forever<State>();
+  return context && !state.contexts.count(context) && !state.refused.count(context);
+}
+
 void enable(CUcontext context) {
   State& state = forever<State>();
-  if (!context || state.contexts.count(context) || state.refused.count(context)) return;
   // Its array of PCs had another stride before then.
   if (cupti.version < kCupti12_4 || !cupti.PCSamplingEnable)
     return refuse(context, "it needs the CUPTI of CUDA 12.4 or later");

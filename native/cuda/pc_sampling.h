@@ -10,6 +10,8 @@ namespace gputap::cuda::pc_sampling {
 
 // Contexts that were refused are tried again.
 void forget_refusals();
+// Neither sampled nor refused.
+bool is_new(CUcontext context);
 void enable(CUcontext context);
 void disable(CUcontext context);
 void disable_all();

@@ -69,6 +69,7 @@ Plan::Role role_of(std::string_view name) {
   name.remove_prefix(std::min<size_t>(starts(name, "cuda") ? 4 : 2, name.size()));
   if (starts(name, "Launch")) return starts(name, "LaunchHost") ? Plan::kOther : Plan::kLaunch;
   if (starts(name, "Memcpy") || starts(name, "Memset")) return Plan::kTransfer;
+  if (name.find("Synchronize") != name.npos) return Plan::kSynchronize;
   if (name == "GraphLaunch") return Plan::kGraphLaunch;
   if (starts(name, "GraphInstantiate") || name == "GraphUpload") return Plan::kGraphInstantiate;
   if (starts(name, "StreamBeginCapture")) return Plan::kBeginCapture;

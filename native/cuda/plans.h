@@ -19,6 +19,7 @@ struct Plan {
     kGraphLaunch,
     kGraphInstantiate,
     kTransfer,
+    kSynchronize,
     kBeginCapture,
     kEndCapture,
     kEventRecord,

@@ -88,6 +88,8 @@ struct Host {
   void (*refuse)(const char* backend, const char* reason);
   // Threads that this thread creates while `inside` are the tool's. Calls nest.
   void (*in_vendor_tool)(bool inside);
+  // So are threads that start in this code, whoever creates them.
+  void (*set_vendor_code)(uintptr_t start, uintptr_t size);
 };
 
 // The agent in this process, or null if there is none of this release.

@@ -44,8 +44,9 @@ class Target:
         """Closes its input, after a signal if one is given. Returns its status and the rest."""
         if number:
             self.process.send_signal(number)
+        unread = self._unread.get(self.process.stdout.fileno(), b"")
         out, errors = self.process.communicate(timeout=PATIENCE_S)
-        rest = self._unread.get(self.process.stdout.fileno(), b"") + out
+        rest = unread + out
         return self.process.returncode, (rest + (errors or b"")).decode(errors="replace")
 
 

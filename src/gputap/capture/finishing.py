@@ -20,7 +20,7 @@ def finish_spools(spools: Sequence[Spool]) -> list[Path]:
             return None
         try:
             return finish_spool(spool)
-        except (GputapError, OSError) as error:
+        except (GputapError, OSError, ImportError, MemoryError) as error:
             failures.append(f"{error}. `gputap recover {spool.output_folder}` tries again")
             return None
         finally:

@@ -34,7 +34,7 @@ def cupti_libraries() -> list[Path]:
     places = [(Path(folder), "nvidia/*/lib") for folder in sys.path if folder]
     places += [(Path(t), part) for t in toolkits if t for part in ("extras/CUPTI/lib64", "lib64")]
     found = (p for root, part in places for p in sorted(root.glob(f"{part}/libcupti.so.1[23]")))
-    return [path for path in found if path.is_absolute()]
+    return list(dict.fromkeys(path for path in found if path.is_absolute()))
 
 
 def checks() -> list[Check]:

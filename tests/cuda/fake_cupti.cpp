@@ -1,0 +1,236 @@
+#include <cstdio>
+#include <cstdlib>
+#include <ctime>
+#include <functional>
+#include <map>
+
+#include "fake.h"
+
+namespace fake {
+namespace {
+
+// Every record takes this much, so a reader that steps by `sizeof` goes wrong.
+constexpr size_t kStride = 256;
+const char* const kReasons[] = {"smsp__pcsamp_sample_count",
+                                "smsp__pcsamp_warps_issue_stalled_long_scoreboard",
+                                "smsp__pcsamp_warps_issue_stalled_long_scoreboard_not_issued"};
+
+void require(bool holds, const char* rule) {
+  if (!holds) std::fprintf(stderr, "fake CUPTI: %s\n", rule), std::abort();
+}
+
+const std::map<uint32_t, const char*>& names(CUpti_CallbackDomain domain) {
+  static const auto* runtime = new std::map<uint32_t, const char*>{
+#include "runtime_names.inc"
+      {1999, "cudaFromTheFuture_v14000"}};
+  static const auto* driver = new std::map<uint32_t, const char*>{
+#include "driver_names.inc"
+  };
+  return domain == CUPTI_CB_DOMAIN_RUNTIME_API ? *runtime : *driver;
+}
+
+template <class Action>
+CUptiResult locked(Action action) {
+  std::lock_guard lock(state().mutex);
+  action(state());
+  return CUPTI_SUCCESS;
+}
+
+}  // namespace
+
+thread_local bool is_in_exit_callback;
+
+State& state() {
+  static State* state = new State;
+  return *state;
+}
+
+uint64_t now() { return state().clock ? state().clock() : time(nullptr) * 1'000'000'000; }
+
+void notify(CUpti_CallbackDomain domain, uint32_t id, const void* data) {
+  CUpti_CallbackFunc callback = nullptr;
+  locked([&](State& s) { callback = s.callbacks.count({domain, id}) ? s.callback : nullptr; });
+  if (callback) callback(nullptr, domain, id, data);
+}
+
+void* add_record(CUpti_ActivityKind kind, const void* record, size_t size) {
+  State& s = state();
+  std::lock_guard lock(s.mutex);
+  if (!s.kinds.count(kind)) return nullptr;
+  if (s.buffers.empty() || s.buffers.back().used + kStride > s.buffers.back().size) {
+    Buffer buffer{};
+    size_t most;
+    s.request(&buffer.bytes, &buffer.size, &most);
+    require(buffer.bytes && buffer.size >= kStride, "declining a buffer crashes it");
+    s.buffers.push_back(buffer);
+  }
+  Buffer& buffer = s.buffers.back();
+  buffer.used += kStride;
+  return std::memcpy(buffer.bytes + buffer.used - kStride, record, size);
+}
+
+}  // namespace fake
+
+using namespace fake;
+
+CUptiResult cuptiGetVersion(uint32_t* version) {
+  const char* chosen = std::getenv("FAKE_CUPTI_VERSION");
+  return *version = chosen ? std::atoi(chosen) : CUPTI_API_VERSION, CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetResultString(CUptiResult, const char** text) {
+  return *text = "CUPTI_ERROR_FAKE", CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const char** name) {
+  if (!names(domain).count(id)) return CUPTI_ERROR_INVALID_PARAMETER;
+  return *name = names(domain).at(id), CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc callback, void*) {
+  if (state().callback || state().has_rival) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+  *handle = reinterpret_cast<CUpti_SubscriberHandle>(1);
+  return locked([&](State& s) { s.callback = callback, s.is_initialized = true; });
+}
+
+CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle) {
+  return locked([](State& s) { s.callback = nullptr, s.callbacks.clear(); });
+}
+
+CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle, CUpti_CallbackDomain domain,
+                                CUpti_CallbackId id) {
+  return locked([&](State& s) {
+    s.callbacks.erase({domain, id});
+    if (on) s.callbacks.insert({domain, id});
+  });
+}
+
+CUptiResult cuptiEnableDomain(uint32_t on, CUpti_SubscriberHandle by, CUpti_CallbackDomain domain) {
+  for (const auto& [id, name] : names(domain)) cuptiEnableCallback(on, by, domain, id);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiFinalize() {
+  require(is_in_exit_callback, "finalising outside an exit callback races with launches");
+  require(!state().traced_graph, "finalising after a graph was traced kills the program");
+  require(!state().is_capturing && !state().is_sampling, "finalised while capturing or sampling");
+  cuptiUnsubscribe(nullptr);
+  return locked([](State& s) {
+    s.kinds.clear(), s.buffers.clear();
+    s.request = nullptr, s.clock = nullptr;
+    s.is_initialized = false, s.correlation = 0;
+  });
+}
+
+CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
+                                           CUpti_BuffersCallbackCompleteFunc complete) {
+  return locked([&](State& s) { s.request = request, s.complete = complete; });
+}
+
+CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc clock) {
+  return locked([&](State& s) { s.clock = clock; });
+}
+
+CUptiResult cuptiGetTimestamp(uint64_t* time) {
+  return locked([&](State&) { *time = now(); });
+}
+
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
+  require(state().request && state().clock, "a kind was enabled before its buffers and clock");
+  require(kind != CUPTI_ACTIVITY_KIND_KERNEL, "plain kernel records serialise the GPU");
+  return locked([&](State& s) { s.kinds.insert(kind); });
+}
+
+CUptiResult cuptiActivityEnableAndDump(CUpti_ActivityKind kind) {
+  cuptiActivityEnable(kind);
+  return dump(kind), CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
+  return locked([&](State& s) { s.kinds.erase(kind); });
+}
+
+CUptiResult cuptiActivityFlushAll(uint32_t is_forced) {
+  return locked([&](State& s) {
+    for (size_t left = s.buffers.size(); left--; s.buffers.pop_front()) {
+      const Buffer buffer = s.buffers.front();
+      if (is_forced || buffer.unfinished.empty())
+        s.complete(nullptr, 0, buffer.bytes, buffer.size, buffer.used);
+      else
+        s.buffers.push_back(buffer);
+    }
+  });
+}
+
+CUptiResult cuptiActivityGetNextRecord(uint8_t* buffer, size_t used, CUpti_Activity** record) {
+  uint8_t* next = *record ? reinterpret_cast<uint8_t*>(*record) + kStride : buffer;
+  if (next >= buffer + used) return CUPTI_ERROR_MAX_LIMIT_REACHED;
+  return *record = reinterpret_cast<CUpti_Activity*>(next), CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext, uint32_t, size_t* dropped) {
+  return locked([&](State& s) { *dropped = s.dropped, s.dropped = 0; });
+}
+
+CUptiResult cuptiGetDeviceId(CUcontext, uint32_t* device) { return *device = 0, CUPTI_SUCCESS; }
+
+CUptiResult cuptiGetGraphNodeId(CUgraphNode node, uint64_t* id) {
+  return *id = reinterpret_cast<uint64_t>(node), CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetCubinCrc(CUpti_GetCubinCrcParams* call) {
+  const std::string_view bytes(static_cast<const char*>(call->cubin), call->cubinSize);
+  return call->cubinCrc = std::hash<std::string_view>{}(bytes), CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiPCSamplingEnable(CUpti_PCSamplingEnableParams*) {
+  require(is_in_exit_callback && !state().is_capturing, "sampling was enabled at a bad time");
+  if (state().refuses_sampling) return CUPTI_ERROR_INSUFFICIENT_PRIVILEGES;
+  return locked([](State& s) { s.is_sampling = true; });
+}
+
+CUptiResult cuptiPCSamplingDisable(CUpti_PCSamplingDisableParams*) {
+  require(is_in_exit_callback && !state().is_capturing, "sampling was disabled at a bad time");
+  require(state().samples.empty(), "disabling discards samples that were not drained");
+  return locked([](State& s) { s.is_sampling = false; });
+}
+
+CUptiResult cuptiPCSamplingGetNumStallReasons(CUpti_PCSamplingGetNumStallReasonsParams* call) {
+  return *call->numStallReasons = std::size(kReasons), CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiPCSamplingGetStallReasons(CUpti_PCSamplingGetStallReasonsParams* call) {
+  for (size_t i = 0; i < call->numStallReasons; ++i)
+    call->stallReasonIndex[i] = 10 + i, std::strcpy(call->stallReasons[i], kReasons[i]);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiPCSamplingSetConfigurationAttribute(CUpti_PCSamplingConfigurationInfoParams* all) {
+  for (size_t i = 0; i < all->numAttributes; ++i)
+    if (const auto& one = all->pPCSamplingConfigurationInfo[i];
+        one.attributeType == CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_COLLECTION_MODE)
+      state().is_serialized = one.attributeData.collectionModeData.collectionMode ==
+                              CUPTI_PC_SAMPLING_COLLECTION_MODE_KERNEL_SERIALIZED;
+  return CUPTI_SUCCESS;
+}
+
+// Gives two PCs at a time, so a reader must go on until none remain.
+CUptiResult cuptiPCSamplingGetData(CUpti_PCSamplingGetDataParams* call) {
+  return locked([&](State& s) {
+    auto& data = *static_cast<CUpti_PCSamplingData*>(call->pcSamplingData);
+    for (data.totalNumPcs = 0; data.totalNumPcs < 2 && !s.samples.empty(); s.samples.pop_back()) {
+      CUpti_PCSamplingPCData& pc = data.pPcData[data.totalNumPcs++];
+      static auto& functions = *new std::set<std::string>;
+      pc.cubinCrc = std::hash<std::string_view>{}(s.cubin);
+      pc.pcOffset = s.samples.back().offset;
+      pc.functionName =
+          const_cast<char*>(functions.insert(s.samples.back().function).first->c_str());
+      pc.correlationId = s.is_serialized ? s.samples.back().correlation : 0;
+      pc.stallReasonCount = std::size(kReasons);
+      for (uint32_t i = 0; i < pc.stallReasonCount; ++i) pc.stallReason[i] = {10 + i, 5};
+    }
+    data.remainingNumPcs = s.samples.size();
+    data.nonUsrKernelsTotalSamples = s.samples_without_pc;
+    s.samples_without_pc = 0;
+  });
+}

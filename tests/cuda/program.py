@@ -1,0 +1,49 @@
+"""usage: program.py FOLDER [SCRIPT]   Runs Python against the stand-in CUDA.
+
+With no script it evaluates each line of input, and while it waits repeats what `keep` was given.
+"""
+
+import ctypes
+import mmap
+import select
+import sys
+from pathlib import Path
+
+folder = Path(sys.argv[1])
+library = ctypes.CDLL(str(folder / "libcupti.so.13"))
+held = []
+repeated = ["None"]
+
+
+class Names(dict):
+    def __missing__(self, name):
+        try:
+            return library[f"fake_{name}"]
+        except AttributeError:
+            raise KeyError(name) from None
+
+
+def start(scratch):
+    """Leaves the marks by which gputap sees that CUDA has started."""
+    for name in ("libcuda.so.1", "nvidiactl"):
+        with Path(scratch, name).open("w+b") as file:
+            file.truncate(4096)
+            held.append(mmap.mmap(file.fileno(), 0))
+    library.fake_start()
+
+
+def load(path):
+    cubin = Path(path).read_bytes()
+    library.fake_load(cubin, len(cubin))
+
+
+names = Names(start=start, load=load, keep=repeated.append, ctypes=ctypes)
+if sys.argv[2:]:
+    exec(sys.argv[2], {}, names)
+    sys.exit()
+while True:
+    while not select.select([sys.stdin], [], [], 0.002)[0]:
+        eval(repeated[-1], {}, names)
+    if not (line := sys.stdin.readline()):
+        break
+    print(eval(line, {}, names), flush=True)

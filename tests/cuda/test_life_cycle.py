@@ -1,0 +1,127 @@
+import os
+
+import pytest
+
+from support.cli import GPUTAP, gputap, gputap_json, refusal
+from support.database import counts, databases, losses, notes, only_database, sql
+from support.target import attached, wait_for
+
+TRANSPOSE = "launch(b'_Z9transposePKfPf', 7)"
+
+
+def test_detach_finalizes_and_attach_works_again(target, tmp_path):
+    target.ask("keep('synchronize(7, None)')")
+    for cycle in range(3):
+        with attached(target.pid, tmp_path / str(cycle)):
+            target.ask("launch(b'k', 7), launch(b'k', 7)")
+        assert target.ask("is_initialized()") == "0"
+        path = only_database(tmp_path / str(cycle))
+        assert sql(path, "SELECT count(*) FROM kernels JOIN regions USING (stack_id)") == [(2,)]
+        assert sql(path, "SELECT product_name FROM rocpd_info_agent WHERE type = 'GPU'") == [
+            ("Stand-in GPU",)
+        ]
+        assert "CUPTI" not in notes(path)
+
+
+def test_an_idle_program_is_released_at_its_next_call(target, tmp_path):
+    with attached(target.pid, tmp_path, "--pc-sampling"):
+        target.ask("launch(b'k', 7)")
+    assert "next CUDA work" in notes(only_database(tmp_path))
+    assert target.ask("is_sampling(), kinds()") == "(1, 0)"
+    target.ask("synchronize(7, None), synchronize(7, None)")
+    assert target.ask("is_sampling(), is_initialized()") == "(0, 0)"
+
+
+def test_after_a_graph_cupti_stays_dormant_and_says_so(target, tmp_path):
+    target.ask("begin_capture(7), launch(b'node', 7), end_capture(7), keep('replay(7)')")
+    for cycle in range(2):
+        with attached(target.pid, tmp_path / str(cycle), "--pc-sampling"):
+            target.ask("replay(7), replay(7)")
+        assert (
+            target.ask("is_initialized(), is_subscribed(), is_sampling(), kinds()")
+            == "(1, 0, 0, 0)"
+        )
+        path = only_database(tmp_path / str(cycle))
+        assert "dormant" in notes(path)
+        assert losses(path)["pc_samples_without_pc"] > 0
+
+
+def test_sampling_waits_for_the_end_of_a_capture_that_began_before_the_attach(target, tmp_path):
+    target.ask("begin_capture(7)")
+    with attached(target.pid, tmp_path, "--pc-sampling"):
+        target.ask("record(7), launch(b'node', 7), record(7)")
+        assert target.ask("is_sampling()") == "0"
+        target.ask("end_capture(7), launch(b'k', 7), keep('synchronize(7, None)')")
+        assert target.ask("is_sampling()") == "1"
+    assert counts(only_database(tmp_path), "kernels") == {"k": 1}
+
+
+def test_a_runtime_that_starts_after_the_attach_is_picked_up(launch, tmp_path):
+    target = launch()
+    with attached(target.pid, tmp_path):
+        assert target.ask("is_initialized()") == "0"
+        target.ask(f"start({str(tmp_path)!r})")
+        wait_for(lambda: target.ask("kinds()") == "10")
+        target.ask("launch(b'k', 7), keep('synchronize(7, None)')")
+    assert counts(only_database(tmp_path), "kernels") == {"k": 1}
+
+
+def test_standby_loads_no_vendor_tool_until_an_attach(launch, tmp_path):
+    target = launch(*GPUTAP, "run", "--standby", "--")
+    target.ask(f"start({str(tmp_path)!r}), keep(\"launch(b'k', 7)\")")
+    assert target.ask("is_initialized()") == "0"
+    gputap("attach", target.pid, "--duration", "0.1", "-d", tmp_path)
+    assert counts(only_database(tmp_path), "kernels")["k"] > 0
+
+
+def test_another_cupti_client_is_a_refusal(target, tmp_path):
+    target.ask("rival()")
+    assert "another CUPTI client" in refusal("attach", target.pid, "-d", tmp_path / "out")
+    assert list((tmp_path / "out").iterdir()) == []
+
+
+def test_a_profiler_that_takes_the_records_is_reported_and_left_alone(target, tmp_path):
+    with attached(target.pid, tmp_path):
+        target.ask("take_records(), keep(\"launch(b'k', 7)\")")
+    assert "gpu_records_taken" in losses(only_database(tmp_path))
+    assert target.ask("is_initialized(), is_subscribed(), kinds() > 0") == "(1, 0, True)"
+
+
+def test_a_cupti_of_an_unknown_release_is_refused_by_name(run):
+    path = run("launch(b'k', 7)", env=os.environ | {"FAKE_CUPTI_VERSION": "140000"})
+    assert "API version 140000" in notes(path)
+    assert losses(path) == {"runtimes_not_recorded": 1}
+
+
+def test_without_permission_to_sample_it_traces_and_says_how_to_get_it(run):
+    path = run("refuse_sampling(); launch(b'k', 7); launch(b'k', 7)", "--pc-sampling")
+    assert counts(path, "kernels") == {"k": 2}
+    ((name, detail),) = sql(path, "SELECT name, detail FROM gputap_loss")
+    assert name == "pc_sampling_refused"
+    assert "NVreg_RestrictProfilingToAdminUsers" in detail
+
+
+@pytest.mark.parametrize("mode", ["continuous", "per-dispatch"])
+def test_samples_resolve_in_a_module_loaded_before_the_attach(target, cubin, mode, tmp_path):
+    target.ask(f"load({str(cubin)!r})")
+    with attached(target.pid, tmp_path, "--pc-sampling-mode", mode):
+        target.ask("synchronize(7, None), keep('synchronize(7, None)')")
+        wait_for(lambda: target.ask("is_sampling()") == "1")
+        target.ask(", ".join([TRANSPOSE] * 7))
+    (path,) = databases(tmp_path)
+    (hot,) = gputap_json("hotspots", path)["gpu"]
+    assert (hot["kernel"], hot["offset"]) == ("transpose(float const*, float*)", 0x10)
+    assert hot["stalls"] == {"long_scoreboard": 35}
+    assert hot["instruction"]
+    assert "transpose.cu:" in hot["source"]
+    joined = "SELECT count(*) FROM gputap_pc_sample JOIN kernels USING (dispatch_id, stack_id)"
+    assert sql(path, joined) == [(7 if mode == "per-dispatch" else 0,)]
+    assert sql(path, "SELECT loaded, unloaded FROM gputap_code_load") == [(None, None)]
+
+
+def test_a_module_loaded_twice_is_stored_once(run, cubin):
+    stay = f"load({str(cubin)!r}); synchronize(7, None); {TRANSPOSE}; unload()"
+    path = run(f"{stay}; {stay}", "--pc-sampling")
+    assert sql(path, "SELECT bytes FROM gputap_code") == [(cubin.read_bytes(),)]
+    assert sql(path, "SELECT code_id, loaded < unloaded FROM gputap_code_load") == [(1, 1)] * 2
+    assert sql(path, "SELECT count(DISTINCT code_object_id) FROM gputap_instruction") == [(2,)]
