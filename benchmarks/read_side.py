@@ -97,7 +97,9 @@ def scale(folder: Path) -> list[bool]:
 
 def many(folder: Path) -> list[bool]:
     ranks = [generated(folder / "ranks" / f"{n}.db", CALLS // 10, 1000 * n) for n in range(1, 65)]
-    costs = medians(3, one=export(ranks[0], folder), all=export(folder / "ranks", folder))
+    # Else only the small export would draw waits, and so cost more for its size.
+    one, every = ([*export(t, folder), "--no-dependencies"] for t in (ranks[0], folder / "ranks"))
+    costs = medians(3, one=one, all=every)
     cores = min(len(os.sched_getaffinity(0)), 8)
     print(f"  busy cores: {costs['all'].cpu_s / costs['all'].wall_s:.2f} of {cores}")
     return [

@@ -88,16 +88,28 @@ class Trace:
         annotate_args: bool = True,
         annotate_pmc: bool = False,
         group_by_queue: bool = False,
+        dependencies: bool | None = None,
     ) -> list[Path]:
         """As `gputap convert -f FORMAT -d DIRECTORY -o NAME`. Returns the paths written."""
         from gputap.export.convert import convert
         from gputap.export.perfetto import Style
 
-        style = Style(arguments=annotate_args, counters=annotate_pmc, by_queue=group_by_queue)
+        style = Style(
+            arguments=annotate_args,
+            counters=annotate_pmc,
+            by_queue=group_by_queue,
+            dependencies=dependencies,
+        )
         converted = convert(self._processes, [format], Path(directory, name), style)
         for warning in converted.warnings:
             warnings.warn(warning, stacklevel=2)
         return converted.paths
+
+    def report(self, path: str | os.PathLike[str] = "report.html") -> None:
+        """Writes one HTML page with every analysis."""
+        from gputap.report.page import write_report
+
+        write_report(self._processes, Path(path))
 
     def table(self, name: str) -> "dict[str, NDArray[Any]]":
         """`kernels`, `copies`, `regions` or `marks` as numpy columns. An unknown number is -1."""

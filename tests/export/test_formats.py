@@ -83,7 +83,8 @@ def test_pc_samples_come_back_from_csv(corpus, tmp_path):
 
 def test_every_file_of_the_corpus_loads_in_perfetto(corpus, tmp_path):
     trace = Trace(*corpus_traces(corpus))
-    (slices,) = pfquery(*trace.export("pftrace", tmp_path), "SELECT name, ts, dur FROM slice")
+    query = "SELECT name, ts, dur FROM slice WHERE category NOT IN ('wait', 'critical_path')"
+    (slices,) = pfquery(*trace.export("pftrace", tmp_path), query)
     assert Counter((s["name"], s["ts"], s["ts"] + s["dur"]) for s in slices) == events(trace)
 
 
@@ -221,7 +222,7 @@ def test_hostile_names_stay_text(tmp_path):
     inputs = sorted(tmp_path.glob("*/a.db"))
     slices, values = pfquery(
         *Trace(*inputs).export("pftrace", tmp_path),
-        "SELECT hex(name) AS text FROM slice WHERE ts = 5",
+        "SELECT hex(name) AS text FROM slice WHERE category = 'kernel_dispatch'",
         "SELECT hex(string_value) AS text FROM slice JOIN args USING (arg_set_id)"
         " WHERE ts = 1 AND string_value NOT NULL",
     )
@@ -238,4 +239,4 @@ def test_hostile_names_stay_text(tmp_path):
 def test_an_export_too_big_for_the_ui_suggests_a_window(crossing, tmp_path, monkeypatch):
     monkeypatch.setattr(convert, "_UI_SLICES", 200)
     with pytest.warns(UserWarning, match="800 slices .* --start 50% --end 62.5%"):
-        crossing.export("pftrace", tmp_path)
+        crossing.export("pftrace", tmp_path, dependencies=False)

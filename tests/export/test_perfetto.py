@@ -3,6 +3,8 @@ from collections import Counter
 
 import pytest
 
+from gputap.api import Trace
+from gputap.export import perfetto
 from gputap.export.perfetto import Style, write_perfetto
 from gputap.store import reader, zones
 from gputap.store.reader import read_database
@@ -12,9 +14,11 @@ from support.database import sql
 from support.perfetto import pfquery
 from support.recording import recording
 
-SLICES = "SELECT name, ts, dur FROM slice"
+RECORDED = "category NOT IN ('wait', 'critical_path')"
+SLICES = f"SELECT name, ts, dur FROM slice WHERE {RECORDED}"
 FLOWS = """SELECT a.name AS call, a.ts AS issued, b.name AS work, b.ts AS ran
-           FROM flow JOIN slice a ON a.id = slice_out JOIN slice b ON b.id = slice_in"""
+           FROM flow JOIN slice a ON a.id = slice_out JOIN slice b ON b.id = slice_in
+           WHERE b.category IN ('kernel_dispatch', 'memory_copy') AND a.category != 'wait'"""
 ARGUMENTS = """SELECT s.name, s.ts, substr(key, 7) AS key, display_value AS value
                FROM slice s JOIN args USING (arg_set_id) WHERE key GLOB 'debug.*'"""
 COUNTERS = """SELECT t.name, ts, value FROM counter c JOIN counter_track t ON t.id = c.track_id
@@ -131,7 +135,7 @@ def test_each_dispatch_has_its_own_counters_and_queues_group(tmp_path):
             event = trace.kernel("k", start, start + 1, stream=start // 10)
             trace.writer.insert("rocpd_pmc_event", event_id=event, pmc_id=1, value=values)
     query = """SELECT t.name, extract_arg(arg_set_id, 'debug.SQ_WAVES')
-               FROM slice s JOIN track t ON t.id = s.track_id ORDER BY ts"""
+               FROM slice s JOIN track t ON t.id = s.track_id WHERE s.name = 'k' ORDER BY ts"""
     style = Style(counters=True, by_queue=True)
     assert exported([tmp_path / "a.db"], tmp_path, query, style=style) == [
         [("Queue 1", 3.0), ("Queue 1", 40.0)]
@@ -153,9 +157,51 @@ def test_processes_with_one_pid_stay_apart(tmp_path):
     assert sorted((call, work) for call, _, work, _ in flows) == [("a", "a")] * 2 + [("b", "b")] * 2
 
 
+@pytest.fixture
+def chained(tmp_path):
+    """Stream 2 waits for stream 1, from the wait's end at 50 until 300."""
+    with recording(tmp_path / "a.db") as trace:
+        first, second = {"stream": "0x10"}, {"stream": "0x20"}
+        trace.kernel("make", 100, 300, trace.call("cudaLaunchKernel", 10, 20, arguments=first))
+        trace.call("cudaEventRecord", 20, 30, arguments={"event": "0xe0", **first})
+        trace.call("cudaStreamWaitEvent", 40, 50, arguments={"event": "0xe0", **second})
+        trace.kernel("use", 310, 400, trace.call("cudaLaunchKernel", 60, 70, arguments=second), 2)
+        trace.writer.insert("gputap_pause", start=1, end=9)
+    return tmp_path / "a.db"
+
+
+def test_waits_the_critical_path_and_pauses_are_drawn(chained, tmp_path):
+    drawn = """SELECT t.name AS track, s.name, ts, ts + dur FROM slice s
+               JOIN track t ON t.id = s.track_id WHERE category = '{}' ORDER BY ts"""
+    kinds = map(drawn.format, ("wait", "critical_path", "pause"))
+    flows, blocked, path, pauses = exported([chained], tmp_path, FLOWS.split("WHERE")[0], *kinds)
+    assert blocked == [("Stream 2", "blocked by make", 50, 300)]
+    assert {(source, target) for source, _, target, _ in flows} == {
+        ("cudaLaunchKernel", "make"),
+        ("cudaLaunchKernel", "use"),
+        ("cudaEventRecord", "cudaStreamWaitEvent"),
+        ("blocked by make", "make"),
+    }
+    assert [row[1:] for row in path if row[1].startswith("kernel")] == [
+        ("kernel: make", 100, 300),
+        ("kernel: use", 310, 400),
+    ]
+    assert sum(end - start for *_, start, end in path) == 400 - 10
+    assert pauses == [("Recording", "Not recorded", 1, 9)]
+
+
+def test_a_large_trace_gets_its_waits_only_when_asked(chained, tmp_path, monkeypatch):
+    monkeypatch.setattr(perfetto, "GRAPH_EVENTS", 5)
+    with pytest.warns(UserWarning, match="--dependencies"):
+        (path,) = Trace(chained).export("pftrace", tmp_path)
+    assert b"blocked by" not in path.read_bytes()
+    Trace(chained).export("pftrace", tmp_path, dependencies=True)
+    assert b"blocked by" in path.read_bytes()
+
+
 def test_rows_with_impossible_times_are_counted(tmp_path):
     with recording(tmp_path / "a.db") as trace:
         trace.kernel("good", 1, 2)
         trace.kernel("backwards", 9, 0)
-    written = write_perfetto(read_database(tmp_path / "a.db"), tmp_path / "a.pftrace")
-    assert (written.slices, written.untimed) == (1, 1)
+    assert "left out 1 rows" in gputap("convert", tmp_path / "a.db", "-d", tmp_path).stderr
+    assert tuples(*pfquery(tmp_path / "out_results.pftrace", SLICES)) == [("good", 1, 1)]

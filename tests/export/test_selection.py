@@ -66,7 +66,9 @@ def test_a_selection_of_nothing_says_why(ranks, options, status, words):
 
 
 def test_an_export_keeps_what_crosses_the_edge_whole(ranks, tmp_path):
-    (path,) = Trace(ranks).select("25%", "26%", ranks=[0]).export("pftrace", tmp_path)
+    (path,) = (
+        Trace(ranks).select("25%", "26%", ranks=[0]).export("pftrace", tmp_path, dependencies=False)
+    )
     slices, held = pfquery(
         path, f"SELECT ts - {ORIGIN} AS ts, dur FROM slice", "SELECT value FROM counter"
     )

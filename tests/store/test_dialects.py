@@ -61,7 +61,7 @@ def test_graph_ids_hip_events_and_streaming_counters(plain, tmp_path):
     )
     trace = Trace(plain)
     slices, counters = pfquery(
-        *trace.export("pftrace", tmp_path),
+        *trace.export("pftrace", tmp_path, dependencies=False),
         """SELECT category, extract_arg(arg_set_id, 'debug.graph_id') AS graph,
            extract_arg(arg_set_id, 'debug.event') AS event FROM slice WHERE ts >= 9 ORDER BY ts""",
         "SELECT ts, value FROM counter WHERE ts > 1",
@@ -145,7 +145,7 @@ def test_a_bad_input_gets_one_line_and_leaves_nothing(plain, tmp_path, fault):
 def use_fully(path, folder):
     """Only a `GputapError` may come of damage."""
     for use in (
-        lambda trace: trace.summary(),
+        lambda trace: trace.report(folder / "report.html"),
         lambda trace: trace.select("10%", "step").table("kernels"),
         lambda trace: trace.export("pftrace", folder, annotate_pmc=True),
         *(

@@ -74,6 +74,14 @@ def add_naming_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_dependencies_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--dependencies",
+        action=argparse.BooleanOptionalAction,
+        help="draw waits and the critical path (default: up to a million events)",
+    )
+
+
 def open_trace(arguments: argparse.Namespace) -> "list[ProcessTrace]":
     inputs = [*arguments.traces, *arguments.input]
     if not inputs:

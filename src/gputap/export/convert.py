@@ -7,7 +7,7 @@ from pathlib import Path
 from gputap.errors import UsageError
 from gputap.export import FORMATS
 from gputap.export.files import staged
-from gputap.export.perfetto import Style, Written, write_perfetto
+from gputap.export.perfetto import GRAPH_EVENTS, Style, Written, write_perfetto
 from gputap.model import format_size
 from gputap.store.reader import ProcessTrace, input_files
 
@@ -67,6 +67,11 @@ def perfetto_warnings(written: Written, path: Path) -> list[str]:
     if written.untimed:
         warnings.append(
             f"left out {written.untimed:,} rows that end before they start or lack a time"
+        )
+    if written.is_too_large_for_graph:
+        warnings.append(
+            f"waits and the critical path are left out past {GRAPH_EVENTS:,} events;"
+            " choose a window, or ask for them with --dependencies"
         )
     size = path.stat().st_size
     excess = max(written.slices / _UI_SLICES, size / _UI_BYTES)

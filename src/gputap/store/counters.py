@@ -11,6 +11,11 @@ from gputap.model import NULL
 from gputap.store.columns import distinct_rows, find_rows, look_up, pick
 from gputap.store.reader import ProcessTrace
 
+_LEVELS = {
+    "REAL": "Memory held",
+    "VIRTUAL": "Virtual memory held",
+    "SCRATCH": "Scratch memory held",
+}
 _VALUES: dict[str, Kind] = {"event_id": "int", "pmc_id": "int", "sample_id": "int", "value": "real"}
 
 
@@ -78,7 +83,7 @@ class Counters:
 def memory_held(process: ProcessTrace) -> Iterator[Series]:
     """Bytes allocated and not yet freed. What was allocated before the recording is unknown."""
     whole = process.tables.unselected()
-    for level, name in (("REAL", "Memory held"), ("SCRATCH", "Scratch memory held")):
+    for level, name in _LEVELS.items():
         columns = ("end", "address", "size", "agent_id")
         where = f"ifnull(level, 'REAL') = '{level}' AND type"
         taken, freed = (

@@ -65,7 +65,7 @@ def time_span(processes: Sequence[ProcessTrace]) -> tuple[int, int] | None:
     spans = []
     for tables in (process.tables for process in processes):
         for table in tables.columns:
-            if times := tables.time_columns(table):
+            if table != "gputap_pause" and (times := tables.time_columns(table)):
                 start, end = (f"CAST({time} AS INTEGER)" for time in times)
                 spans += tables.select(f"min({start}), max({end})", table, f"{start} >= 0")
     known = [span for span in spans if None not in span]

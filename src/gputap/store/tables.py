@@ -115,6 +115,12 @@ class Tables:
         rows = find_rows(ids, events)
         return [pick(column, rows, missing) for column in columns]
 
+    def count(self, table: str, most: int) -> int:
+        """Its selected rows, but no more than `most`."""
+        with connect(self.path) as connection:
+            rows = f"SELECT 1 FROM {self.source(table)} LIMIT {most}"
+            return int(connection.execute(f"SELECT count(*) FROM ({rows})").fetchone()[0])
+
     def is_empty(self, table: str) -> bool:
         return not self.has(table) or not self.select("1", table, "1 LIMIT 1")
 

@@ -4,7 +4,12 @@ import argparse
 
 from gputap.cli.output import say
 from gputap.cli.rocpd_options import add_format_option, add_output_options, ignore, output_prefix
-from gputap.cli.trace_options import add_naming_options, add_trace_options, open_trace
+from gputap.cli.trace_options import (
+    add_dependencies_option,
+    add_naming_options,
+    add_trace_options,
+    open_trace,
+)
 from gputap.errors import UsageError
 from gputap.export import FORMATS
 
@@ -14,6 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_format_option(parser, FORMATS, {"json": "use `gputap query --json`, or -f speedscope"})
     add_output_options(parser)
     add_naming_options(parser)
+    add_dependencies_option(parser)
     group = parser.add_argument_group("timeline")
     for name, default, what in (
         ("args", True, "each call's arguments"),
@@ -47,6 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
         event_details=arguments.annotate_kfd,
         counters=arguments.annotate_pmc,
         by_queue=arguments.group_by_queue,
+        dependencies=arguments.dependencies,
     )
     prefix = output_prefix(arguments)
     converted = convert(open_trace(arguments), arguments.formats or FORMATS[:1], prefix, style)

@@ -10,7 +10,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from gputap.cli.output import say
-from gputap.cli.trace_options import add_naming_options, add_trace_options, open_trace
+from gputap.cli.trace_options import (
+    add_dependencies_option,
+    add_naming_options,
+    add_trace_options,
+    open_trace,
+)
 from gputap.errors import TraceError, UsageError
 
 # The only port that every release of the UI may fetch from.
@@ -21,6 +26,7 @@ _SELECTION = ("start", "end", "start_marker", "end_marker", "pid", "rank")
 def configure(parser: argparse.ArgumentParser) -> None:
     add_trace_options(parser)
     add_naming_options(parser)
+    add_dependencies_option(parser)
     parser.add_argument("--no-browser", action="store_true", help="only print the address")
     parser.add_argument(
         "--ui", default="https://ui.perfetto.dev", metavar="URL", help="your own copy of the UI"
@@ -76,7 +82,8 @@ def _export(arguments: argparse.Namespace, folder: Path) -> Path:
     from gputap.export.convert import convert
     from gputap.export.perfetto import Style
 
-    converted = convert(open_trace(arguments), ["pftrace"], folder / "view", Style(counters=True))
+    style = Style(counters=True, dependencies=arguments.dependencies)
+    converted = convert(open_trace(arguments), ["pftrace"], folder / "view", style)
     for warning in converted.warnings:
         say(warning)
     return converted.paths[0]

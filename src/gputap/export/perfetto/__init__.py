@@ -5,19 +5,23 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gputap.export.files import staged
 from gputap.export.perfetto.canvas import Canvas, Style
 from gputap.export.perfetto.counters import draw_memory_held, draw_series
 from gputap.export.perfetto.gpu import draw_work
-from gputap.export.perfetto.host import draw_cpu_samples, draw_marks, draw_regions
+from gputap.export.perfetto.host import draw_cpu_samples, draw_marks, draw_pauses, draw_regions
 from gputap.export.perfetto.tracks import Identity, identify
 from gputap.store.parallel import map_processes
 from gputap.store.reader import ProcessTrace, input_files
 
 __all__ = ["Style", "Written", "write_perfetto"]
+
+GRAPH_EVENTS = 1_000_000
+"""The dependency graph needs a whole process in memory, so past this it is drawn only if asked."""
+_WORK_TABLES = ("rocpd_kernel_dispatch", "rocpd_memory_copy")
 
 
 @dataclass(frozen=True)
@@ -25,12 +29,15 @@ class Written:
     slices: int
     untimed: int
     """Rows that were left out because they end before they start or lack a time."""
+    is_too_large_for_graph: bool = False
 
 
 def write_perfetto(
     processes: Sequence[ProcessTrace], path: Path, style: Style | None = None
 ) -> Written:
-    lock = threading.Lock()
+    style, lock = style or Style(), threading.Lock()
+    is_too_large = style.dependencies is None and _count_events(processes) > GRAPH_EVENTS
+    style = replace(style, dependencies=style.dependencies is not False and not is_too_large)
     with (
         staged(path.parent, input_files(processes)) as stage,
         (stage / path.name).open("wb") as file,
@@ -42,13 +49,31 @@ def write_perfetto(
                 file.write(packets)
 
         def draw(item: tuple[ProcessTrace, Identity]) -> Written:
-            return _draw_process(Canvas(*item, style or Style(), write))
+            return _draw_process(Canvas(*item, style, write))
 
         drawn = map_processes(draw, list(zip(processes, identify(processes), strict=True)))
-    return Written(sum(one.slices for one in drawn), sum(one.untimed for one in drawn))
+    return Written(sum(d.slices for d in drawn), sum(d.untimed for d in drawn), is_too_large)
+
+
+def _count_events(processes: Sequence[ProcessTrace]) -> int:
+    """Of the processes with GPU work, and only until it is clear that there are too many."""
+    count = 0
+    for tables in (process.tables for process in processes if _has_work(process)):
+        for table in filter(tables.has, ("rocpd_region", *_WORK_TABLES)):
+            count += tables.count(table, GRAPH_EVENTS + 1 - count)
+    return count
+
+
+def _has_work(process: ProcessTrace) -> bool:
+    return not all(map(process.tables.is_empty, _WORK_TABLES))
 
 
 def _draw_process(canvas: Canvas) -> Written:
+    if canvas.style.dependencies and _has_work(canvas.process):
+        from gputap.export.perfetto.dependencies import draw_dependencies
+
+        draw_dependencies(canvas)
+    draw_pauses(canvas)
     for part in canvas.process.parts():
         draw_regions(canvas, part)
         draw_marks(canvas, part)

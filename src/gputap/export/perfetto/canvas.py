@@ -26,6 +26,8 @@ class Style:
     """Annotate each slice with its hardware counters."""
     by_queue: bool = False
     """Group GPU work by hardware queue, not by stream."""
+    dependencies: bool | None = None
+    """Draw waits and the critical path. None: unless the trace is large."""
 
 
 class Canvas:

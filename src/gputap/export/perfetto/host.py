@@ -37,7 +37,7 @@ def draw_regions(canvas: Canvas, part: ProcessTrace) -> None:
         slices.numbers(name, np.where(flag == 1, 1, NULL))
     _annotate(canvas, part, slices, regions)
     is_marker = part.in_categories(regions, MARKER_CATEGORY)
-    canvas.flows.from_calls(slices, np.where(is_marker, 0, regions.stack_id))
+    canvas.flows.draw_on_calls(slices, np.where(is_marker, 0, regions.stack_id))
     canvas.timeline.draw([slices], may_nest=True)
 
 
@@ -47,6 +47,20 @@ def draw_marks(canvas: Canvas, part: ProcessTrace) -> None:
         slices = canvas.slices(marks, map_rows(canvas.tracks.thread, marks.thread), marks.category)
         _annotate(canvas, part, slices, marks)
         canvas.timeline.draw_instants(slices)
+
+
+def draw_pauses(canvas: Canvas) -> None:
+    """So that a time which was not recorded does not look idle."""
+    start, end = canvas.process.tables.integers("gputap_pause", "start", "end")
+    if len(start):
+        process, tracks = canvas.process, canvas.tracks
+        uuid = tracks.named(tracks.root, "Recording", -2)
+        track, name, category = (
+            np.full(len(start), value)
+            for value in (uuid, process.code("Not recorded"), process.code("pause"))
+        )
+        slices = Slices(process, Events(track, start, end, name, category))
+        canvas.timeline.draw([slices], may_nest=False)
 
 
 def draw_cpu_samples(canvas: Canvas) -> None:

@@ -80,6 +80,10 @@ class Timeline:
         self._pending.append({_TRACK_DESCRIPTOR: {**descriptor, UUID: uuid}})
         return uuid
 
+    def sibling(self, track: int) -> int:
+        """A new track with lanes of its own, which the UI shows as one with `track`."""
+        return self.add_track(self._tracks[track])
+
     def order_threads_by_rank(self) -> None:
         """Perfetto takes this from the track with uuid 0. Older versions order them by tid."""
         self._pending.append({_TRACK_DESCRIPTOR: {UUID: 0, _THREAD_ORDER: _EXPLICIT}})

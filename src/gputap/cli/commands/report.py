@@ -1,0 +1,32 @@
+"""Write one HTML page with every analysis. It works offline, and can be mailed."""
+
+import argparse
+from pathlib import Path
+
+from gputap.cli.output import say
+from gputap.cli.trace_options import add_naming_options, add_trace_options, open_trace
+from gputap.errors import UsageError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_trace_options(parser)
+    parser.add_argument(
+        "-o",
+        "--output-file",
+        type=Path,
+        default=Path("report.html"),
+        metavar="FILE",
+        help="default: report.html",
+    )
+    add_naming_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from gputap.report.page import write_report
+
+    path = arguments.output_file
+    if path.is_dir():
+        raise UsageError(f"-o takes a file, and {path} is a folder")
+    write_report(open_trace(arguments), path)
+    say(f"wrote {path}")
+    return 0

@@ -1,0 +1,104 @@
+"""GPU use and metrics, reduced to a fixed number of points."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputap._native.sqlite import Ints
+from gputap.analysis.gpu_use import gpu_use
+from gputap.store.counters import Counters, Series, memory_held
+from gputap.store.reader import ProcessTrace
+from gputap.store.selection import time_span
+
+_BINS = 400
+_MOST_METRICS, _MOST_LINES = 24, 8
+
+
+@dataclass(frozen=True)
+class Line:
+    name: str
+    seconds: NDArray[np.float64]
+    values: NDArray[np.float64]
+
+
+@dataclass
+class Metric:
+    name: str
+    unit: str
+    lines: list[Line] = field(default_factory=list)
+    count: int = 0
+    """Of all its lines, shown or not."""
+
+
+class OverTime:
+    """Hosts share no clock, so each counts from its own first event."""
+
+    def __init__(self, processes: Sequence[ProcessTrace]) -> None:
+        self._processes = processes
+        hosts = defaultdict(list)
+        for process in processes:
+            hosts[process.info.host].append(process)
+        spans = {host: _selected_span(group) for host, group in hosts.items()}
+        self.length_ns = max(end - start for start, end in spans.values())
+        self._starts = {host: start for host, (start, _) in spans.items()}
+        bins = max(min(_BINS, self.length_ns), 1)
+        self._offsets = np.array([self.length_ns * n // bins for n in range(bins + 1)], np.int64)
+        self._seconds = self._offsets[:-1] / 1e9
+
+    def gpus(self) -> list[tuple[Line, Line]]:
+        """The percent of time that each ran kernels, and copies."""
+        found = []
+        for process in self._processes:
+            for use in gpu_use(process, self._edges(process)):
+                name = self._owner(process, process.agent_label(use.agent) or "GPU")
+                kernels = Line(name, self._seconds, 100 * use.kernels)
+                found.append((kernels, Line(name, self._seconds, 100 * use.copies)))
+        return found
+
+    def metrics(self) -> list[Metric]:
+        """The highest value in each slice of time, so that no peak is lost."""
+        found: dict[tuple[str, str], Metric] = {}
+        for process in self._processes:
+            peaks: dict[tuple[str, str, int, int], NDArray[np.float64]] = {}
+            for series in _every_series(process):
+                key = series.name, series.unit, series.agent, series.thread
+                peak = peaks.setdefault(key, np.full(len(self._seconds), np.nan))
+                slots = np.searchsorted(self._edges(process)[1:-1], series.time, "right")
+                np.fmax.at(peak, slots, series.value)
+            for (name, unit, agent, row), peak in sorted(peaks.items()):
+                metric = found.setdefault((name, unit), Metric(name, unit))
+                metric.count += 1
+                thread, known = process.threads.get(row), np.isfinite(peak)
+                place = f"Thread {thread.system_tid}" if thread else process.agent_label(agent)
+                if len(metric.lines) < _MOST_LINES:
+                    label = self._owner(process, place or "Process")
+                    metric.lines.append(Line(label, self._seconds[known], peak[known]))
+        return list(found.values())[:_MOST_METRICS]
+
+    def _edges(self, process: ProcessTrace) -> Ints:
+        return self._starts[process.info.host] + self._offsets
+
+    def _owner(self, process: ProcessTrace, what: str) -> str:
+        if len(self._processes) == 1:
+            return what
+        info = process.info
+        host = f" on {info.host}" if len(self._starts) > 1 else ""
+        return f"{what}, pid {info.pid}{host}" if info.rank is None else f"{what}, rank {info.rank}"
+
+
+def _selected_span(processes: Sequence[ProcessTrace]) -> tuple[int, int]:
+    start, end = time_span(processes) or (0, 0)
+    if window := processes[0].tables.window:
+        start, end = max(start, window.start_ns), min(end, window.end_ns)
+    return start, max(start, end)
+
+
+def _every_series(process: ProcessTrace) -> Iterator[Series]:
+    yield from memory_held(process)
+    if not process.tables.is_empty("rocpd_pmc_event"):
+        counters = Counters(process)
+        for part in process.parts():
+            yield from counters.over_time(part)

@@ -1,0 +1,72 @@
+"""Writes one HTML page that needs no network: the analyses' answers, put through templates/."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from gputap.analysis.critical_path import critical_path
+from gputap.analysis.flame import cpu_flame, gpu_flame
+from gputap.analysis.gpu_hotspots import gpu_hotspots
+from gputap.analysis.launch_stacks import NO_STACK, gpu_time_by_python_line
+from gputap.analysis.summary import summarize
+from gputap.analysis.waits import waits
+from gputap.analysis.whatif import whatif
+from gputap.analysis.why import why
+from gputap.export.files import staged
+from gputap.export.labels import process_label, thread_label
+from gputap.model import format_duration
+from gputap.report import charts
+from gputap.report.over_time import OverTime
+from gputap.store.reader import ProcessTrace, input_files
+
+_MOST_ROWS, _MOST_BOXES, _LONGEST_TEXT = 200, 1200, 300
+
+
+def write_report(processes: Sequence[ProcessTrace], path: Path) -> None:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("gputap.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"duration": format_duration, "cut": _cut, "count": "{:,}".format}
+    templates.globals |= {"most_rows": _MOST_ROWS, "thread_label": thread_label}
+    plotly = resources.files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8")
+    with staged(path.parent, input_files(processes)) as stage:
+        page = templates.get_template("page.html").render(plotly=plotly, **_answers(processes))
+        (stage / path.name).write_text(page, "utf-8", "backslashreplace")
+
+
+def _answers(processes: Sequence[ProcessTrace]) -> dict[str, Any]:
+    over_time, verdict = OverTime(processes), why(processes)
+    groups = waits(processes, each=False).groups
+    by_line = gpu_time_by_python_line(processes)
+    return {
+        "title": process_label(replace(processes[0].info, rank=None)),
+        "processes": [process.info for process in processes],
+        "length_ns": over_time.length_ns,
+        "is_window": processes[0].tables.window is not None,
+        "verdict": verdict,
+        "summary": summarize(processes),
+        "gpu_charts": charts.gpu_use(over_time.gpus()),
+        "waits": groups,
+        "waits_chart": charts.waits(groups),
+        "path": critical_path(processes, each=False),
+        "whatif": whatif(processes) if verdict.gpus else None,
+        "python_lines": by_line if any(row.name != NO_STACK for row in by_line) else [],
+        "gpu_flame": charts.flame("GPU time by launch stack", gpu_flame(processes, _MOST_BOXES)),
+        "cpu_flame": charts.flame("CPU time", cpu_flame(processes, _MOST_BOXES)),
+        "hotspots": gpu_hotspots(processes),
+        "threads": [(p.info, thread) for p in processes for thread in p.threads.values()],
+        "metric_charts": list(map(charts.metric, over_time.metrics())),
+    }
+
+
+def _cut(text: object) -> str:
+    shown = "" if text is None else str(text).replace("\0", "\\x00")
+    return shown if len(shown) <= _LONGEST_TEXT else shown[: _LONGEST_TEXT - 1] + "…"
