@@ -82,10 +82,14 @@ def waits(groups: Sequence[WaitGroup]) -> Chart | None:
     if not links:
         return None
     nodes = list(dict.fromkeys(name for pair in links for name in pair))
+
+    def total(name: str) -> int:
+        return sum(ns for pair, ns in links.items() if name in pair)
+
     figure = {
         "type": "sankey",
         "node": {
-            "label": nodes,
+            "label": [f"{name}: {format_duration(total(name))}" for name in nodes],
             "color": [_ORANGE if name.endswith("waits") else _BLUE for name in nodes],
             "pad": 18,
             "line": {"width": 0},
@@ -97,7 +101,7 @@ def waits(groups: Sequence[WaitGroup]) -> Chart | None:
             "value": list(links.values()),
             "customdata": list(map(format_duration, links.values())),
             "color": "rgba(128,140,160,0.3)",
-            "hovertemplate": "%{target.label} %{customdata} for %{source.label}<extra></extra>",
+            "hovertemplate": "%{customdata}<extra></extra>",
         },
     }
     return Chart("Who waited for whom, by time blocked", 100 + 28 * len(nodes), [figure], {})
@@ -120,7 +124,7 @@ def flame(title: str, boxes: Sequence[Box]) -> Chart | None:
             f" {box.total_ns / boxes[0].total_ns:.1%}"
             for box in boxes
         ],
-        "marker": {"colors": list(map(_color, boxes)), "line": {"width": 0.5}},
+        "marker": {"colors": list(map(_color, boxes)), "line": {"width": 0.5, "color": "#0006"}},
         "tiling": {"orientation": "v", "flip": "y", "pad": 0},
         "textfont": {"color": "#1c1c1c", "size": 11},
         "textposition": "middle left",

@@ -63,6 +63,7 @@ def _answers(processes: Sequence[ProcessTrace]) -> dict[str, Any]:
         "cpu_flame": charts.flame("CPU time", cpu_flame(processes, _MOST_BOXES)),
         "hotspots": gpu_hotspots(processes),
         "threads": [(p.info, thread) for p in processes for thread in p.threads.values()],
+        "has_metrics": not all(process.tables.is_empty("rocpd_pmc_event") for process in processes),
         "metric_charts": list(map(charts.metric, over_time.metrics())),
     }
 

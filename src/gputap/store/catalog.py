@@ -8,7 +8,7 @@ import numpy as np
 
 from gputap._native.sqlite import Ints
 from gputap.errors import TraceError
-from gputap.model import MARKER_CATEGORY, Agent, Loss, Note, Process, Thread
+from gputap.model import MARKER_CATEGORY, RANK_VARIABLES, Agent, Loss, Note, Process, Thread
 from gputap.store.columns import distinct_rows, look_up
 from gputap.store.kernel_names import Spelling, spell
 from gputap.store.tables import Tables
@@ -168,8 +168,7 @@ class Catalog:
         """rocprofv3 stores no rank, but the whole environment."""
         if not self.tables.has("rocpd_info_process", "environment"):
             return None
-        names = ("RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID")
-        cells = ", ".join(f"json_extract(environment, '$.{name}') || ''" for name in names)
+        cells = ", ".join(f"json_extract(environment, '$.{name}') || ''" for name in RANK_VARIABLES)
         rows = self.tables.select(cells, "rocpd_info_process", "json_valid(environment || '')")
         return next((int(text) for row in rows for text in row if text and text.isdecimal()), None)
 
