@@ -105,11 +105,11 @@ class Trace:
             warnings.warn(warning, stacklevel=2)
         return converted.paths
 
-    def report(self, path: str | os.PathLike[str] = "report.html") -> None:
+    def report(self, path: str | os.PathLike[str] = "report.html", *, whole: bool = False) -> None:
         """Writes one HTML page with every analysis."""
         from gputap.report.page import write_report
 
-        write_report(self._processes, Path(path))
+        write_report(self._processes, Path(path), whole=whole)
 
     def table(self, name: str) -> "dict[str, NDArray[Any]]":
         """`kernels`, `copies`, `regions` or `marks` as numpy columns. An unknown number is -1."""

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from gputap.analysis.gpu_use import _Cover
 from gputap.api import Trace
+from gputap.report import page as report_page
 from gputap.store.stacks import Frame
 from support.cli import gputap
 from support.recording import recording
@@ -76,6 +77,20 @@ def test_empty_sections_name_their_flags(tmp_path):
     Trace(tmp_path).report(tmp_path / "report.html")
     for flag in ("--cpu-sampling", "--python-stacks", "--pc-sampling", "--metrics"):
         assert flag in own_part(tmp_path / "report.html")
+
+
+def test_a_large_trace_is_analysed_in_its_middle(tmp_path, monkeypatch):
+    monkeypatch.setattr(report_page, "_GRAPH_EVENTS", 512)
+    with recording(tmp_path / "a.db") as trace:
+        trace.range("all", 0, 10**7)
+        for step in range(1500):
+            trace.kernel("k", 1000 * step, 1000 * step + 500)
+    for whole, verdict in (False, r"<b>50%</b> of 5\d\d.\d\d us"), (True, "<b>8%</b> of 10.00 ms"):
+        Trace(tmp_path).report(tmp_path / "report.html", whole=whole)
+        text = own_part(tmp_path / "report.html")
+        assert re.search(verdict, text)
+        assert ("only a window" in text) != whole
+        assert ">1,500<" in text
 
 
 def test_the_whole_corpus_gives_one_small_page(corpus, tmp_path):

@@ -22,11 +22,15 @@ from gputap.model import format_duration
 from gputap.report import charts
 from gputap.report.over_time import OverTime
 from gputap.store.reader import ProcessTrace, input_files
+from gputap.store.selection import middle
 
 _MOST_ROWS, _MOST_BOXES, _LONGEST_TEXT = 200, 1200, 300
+# The dependency graph takes about 800 bytes an event.
+_GRAPH_EVENTS = 2_000_000
 
 
-def write_report(processes: Sequence[ProcessTrace], path: Path) -> None:
+def write_report(processes: Sequence[ProcessTrace], path: Path, *, whole: bool = False) -> None:
+    """Without `whole`, the dependencies of a large trace are analysed in a window."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("gputap.report"),
         autoescape=True,
@@ -38,26 +42,31 @@ def write_report(processes: Sequence[ProcessTrace], path: Path) -> None:
     templates.globals |= {"most_rows": _MOST_ROWS, "thread_label": thread_label}
     plotly = resources.files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8")
     with staged(path.parent, input_files(processes)) as stage:
-        page = templates.get_template("page.html").render(plotly=plotly, **_answers(processes))
+        page = templates.get_template("page.html").render(
+            plotly=plotly, **_answers(processes, whole)
+        )
         (stage / path.name).write_text(page, "utf-8", "backslashreplace")
 
 
-def _answers(processes: Sequence[ProcessTrace]) -> dict[str, Any]:
-    over_time, verdict = OverTime(processes), why(processes)
-    groups = waits(processes, each=False).groups
+def _answers(processes: Sequence[ProcessTrace], whole: bool) -> dict[str, Any]:
+    window = None if whole else middle(processes, _GRAPH_EVENTS)
+    analysed = window or processes
+    over_time, verdict = OverTime(processes), why(analysed)
+    groups = waits(analysed, each=False).groups
     by_line = gpu_time_by_python_line(processes)
     return {
         "title": process_label(replace(processes[0].info, rank=None)),
         "processes": [process.info for process in processes],
         "length_ns": over_time.length_ns,
         "is_window": processes[0].tables.window is not None,
+        "is_sampled": window is not None,
         "verdict": verdict,
         "summary": summarize(processes),
         "gpu_charts": charts.gpu_use(over_time.gpus()),
         "waits": groups,
         "waits_chart": charts.waits(groups),
-        "path": critical_path(processes, each=False),
-        "whatif": whatif(processes) if verdict.gpus else None,
+        "path": critical_path(analysed, each=False),
+        "whatif": whatif(analysed) if verdict.gpus else None,
         "python_lines": by_line if any(row.name != NO_STACK for row in by_line) else [],
         "gpu_flame": charts.flame("GPU time by launch stack", gpu_flame(processes, _MOST_BOXES)),
         "cpu_flame": charts.flame("CPU time", cpu_flame(processes, _MOST_BOXES)),

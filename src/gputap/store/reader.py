@@ -31,7 +31,7 @@ from gputap.store.tables import Tables, literal
 
 PART_ROWS = 1 << 16
 KERNEL_NAME_COLUMNS = ("event_id", "kernel_id", "region_name_id")
-_LARGE_TABLES = ["rocpd_region", "rocpd_kernel_dispatch", "rocpd_memory_copy", "rocpd_sample"]
+LARGE_TABLES = ["rocpd_region", "rocpd_kernel_dispatch", "rocpd_memory_copy", "rocpd_sample"]
 _READ_PER_PART = ("regions", "kernels", "copies", "marks")
 
 
@@ -45,7 +45,7 @@ class ProcessTrace(Catalog):
 
     def parts(self) -> Iterator[Self]:
         """This process in pieces of bounded size, by start time. They share `names`."""
-        pieces = self.tables.split(_LARGE_TABLES, PART_ROWS)
+        pieces = self.tables.split(LARGE_TABLES, PART_ROWS)
         if len(pieces) > 1:
             # What is read before the copy is read once for all.
             _ = self._strings, self.threads, self.agents, self.kernel_symbols, self.info

@@ -11,13 +11,14 @@ import numpy as np
 
 from gputap.errors import TraceError, UsageError
 from gputap.model import MARKER_CATEGORY
-from gputap.store.reader import ProcessTrace
+from gputap.store.reader import LARGE_TABLES, ProcessTrace
 from gputap.store.tables import Window
 
 _UNITS = {"ns": 1, "us": 10**3, "µs": 10**3, "ms": 10**6, "s": 10**9, "min": 60 * 10**9}
 _AMOUNT = re.compile(rf"\s*(-?(?:\d+\.?\d*|\.\d+))\s*(%|{'|'.join(_UNITS)})?\s*", re.IGNORECASE)
 _LATEST = 2**63 - 1
 _MOST_LISTED = 12
+_PIECES = 8
 
 
 @dataclass(frozen=True)
@@ -52,12 +53,25 @@ def select(processes: Sequence[ProcessTrace], selection: Selection) -> list[Proc
     for process in chosen:
         by_host[process.info.host].append(process)
     windows = {host: _Host(group).window(selection) for host, group in by_host.items()}
-    return [
-        ProcessTrace(
-            replace(p.tables, window=_both(p.tables.window, windows[p.info.host])), p.naming
-        )
-        for p in chosen
-    ]
+    return [_within(process, windows[process.info.host]) for process in chosen]
+
+
+def middle(processes: Sequence[ProcessTrace], events: int) -> list[ProcessTrace] | None:
+    """A window for each host, with about this many events of its largest process.
+
+    None if no process is so large.
+    """
+    windows: dict[str, tuple[int, Window]] = {}
+    for process in processes:
+        pieces = process.tables.split(LARGE_TABLES, max(events // _PIECES, 1))
+        if len(pieces) > max(_PIECES + 1, windows.get(process.info.host, (0,))[0]):
+            first = (len(pieces) - _PIECES + 1) // 2
+            starts = [piece.starts or (0, _LATEST) for piece in pieces[first : first + _PIECES]]
+            # A range around the whole run would stretch the window over time with no events.
+            windows[process.info.host] = len(pieces), Window(starts[0][0], starts[-1][1], False)
+    if not windows:
+        return None
+    return [_within(p, windows[p.info.host][1]) if p.info.host in windows else p for p in processes]
 
 
 def time_span(processes: Sequence[ProcessTrace]) -> tuple[int, int] | None:
@@ -89,6 +103,11 @@ def _having(
 def _listed(values: Collection[int] | Collection[str]) -> str:
     shown = ", ".join(map(repr, sorted(values)[:_MOST_LISTED]))
     return shown + (f" and {len(values) - _MOST_LISTED} more" if len(values) > _MOST_LISTED else "")
+
+
+def _within(process: ProcessTrace, window: Window) -> ProcessTrace:
+    tables = replace(process.tables, window=_both(process.tables.window, window))
+    return ProcessTrace(tables, process.naming)
 
 
 def _both(earlier: Window | None, window: Window) -> Window:

@@ -18,6 +18,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="default: report.html",
     )
+    parser.add_argument(
+        "--whole",
+        action="store_true",
+        help="analyse all the dependencies of a large trace, at about 800 bytes an event",
+    )
     add_naming_options(parser)
 
 
@@ -27,6 +32,6 @@ def run(arguments: argparse.Namespace) -> int:
     path = arguments.output_file
     if path.is_dir():
         raise UsageError(f"-o takes a file, and {path} is a folder")
-    write_report(open_trace(arguments), path)
+    write_report(open_trace(arguments), path, whole=arguments.whole)
     say(f"wrote {path}")
     return 0
