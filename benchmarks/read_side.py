@@ -89,7 +89,10 @@ def speed(folder: Path) -> list[bool]:
 def scale(folder: Path) -> list[bool]:
     small, large = generated(folder / "small.db", CALLS), generated(folder / "large.db", 10 * CALLS)
     costs = medians(3, small=export(small, folder), large=export(large, folder))
+    page = folder / "report.html"
+    medians(1, report=[*GPUTAP, "report", large, "-o", page])
     return [
+        holds("the report's size, MB", page.stat().st_size / 1e6, 10),
         holds("ten times the events, CPU", costs["large"].cpu_s / costs["small"].cpu_s, 11),
         holds("peak memory, MB", costs["large"].peak_mb, 1000),
     ]

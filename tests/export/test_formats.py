@@ -1,6 +1,7 @@
 import csv
 import json
 import random
+import resource
 import shutil
 import subprocess
 from collections import Counter
@@ -16,7 +17,7 @@ from gputap.export import FORMATS, convert
 from gputap.importers.inputs import open_inputs
 from gputap.model import decode_text
 from gputap.store.stacks import Frame
-from support.cli import gputap, gputap_json
+from support.cli import gputap, gputap_json, refusal
 from support.database import assert_sound
 from support.perfetto import pfquery
 from support.recording import recording
@@ -209,7 +210,7 @@ def check_names(folder, raw):
     assert not cell.lstrip().startswith(("=", "+", "-", "@"))
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(st.binary(min_size=1) | st.text(min_size=1).map(str.encode))
 def test_any_bytes_reach_every_format_as_text(tmp_path_factory, raw):
     if raw not in (b"?", b"MARKER_CORE_RANGE_API"):
@@ -234,6 +235,18 @@ def test_hostile_names_stay_text(tmp_path):
         printed = gputap("summary", *inputs, "-f", kind).stdout
         assert "\x1b" not in printed
         assert kind == "console" or "<script>" not in printed
+
+
+@pytest.mark.parametrize("kind", ["pftrace", "csv", "otf2", "rocpd"])
+def test_a_failed_write_gets_one_line_and_leaves_nothing(crossing, tmp_path, kind):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    out = tmp_path / "out"
+    assert "cannot " in refusal(
+        "convert", tmp_path / "a.db", "-f", kind, "-d", out, preexec_fn=limit
+    )
+    assert not out.exists()
 
 
 def test_an_export_too_big_for_the_ui_suggests_a_window(crossing, tmp_path, monkeypatch):

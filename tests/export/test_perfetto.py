@@ -11,6 +11,7 @@ from gputap.store.reader import read_database
 from gputap.store.stacks import Frame
 from support.cli import gputap
 from support.database import sql
+from support.paths import FIXTURES
 from support.perfetto import pfquery
 from support.recording import recording
 
@@ -36,7 +37,19 @@ def exported(paths, folder, *queries, style=None):
 
 
 def test_the_corpus_keeps_its_times_arguments_and_launches(corpus, tmp_path):
-    paths = sorted(corpus.glob("rocpd/*.db"))
+    counters = check_against_databases(sorted(corpus.glob("rocpd/*.db")), tmp_path)
+    assert sum("held" not in name for name, _, _ in counters) == 880 + 1296
+
+
+def test_our_own_recording_keeps_its_times_arguments_and_launches(tmp_path):
+    counters = check_against_databases([FIXTURES / "transpose_results.db"], tmp_path)
+    held = [value for name, _, value in counters if name == "Memory held"]
+    assert max(held) > 0
+    assert min(held) >= 0
+
+
+def check_against_databases(paths, tmp_path):
+    """Returns the counters."""
     gputap("convert", "-i", *paths, "-f", "pftrace", "-d", tmp_path, "-o", "all")
     slices, arguments, flows, counters = map(
         tuples, pfquery(tmp_path / "all_results.pftrace", SLICES, ARGUMENTS, FLOWS, COUNTERS)
@@ -48,19 +61,20 @@ def test_the_corpus_keeps_its_times_arguments_and_launches(corpus, tmp_path):
     work = "SELECT start, duration, stack_id FROM kernels"
     work += " UNION ALL SELECT start, duration, stack_id FROM memory_copies"
     assert Counter(row[1:] for row in slices) == stored(
+        "SELECT timestamp, 0 FROM samples WHERE category LIKE 'MARKER%' UNION ALL "
         f"SELECT start, duration FROM regions UNION ALL SELECT start, duration FROM ({work})"
     )
     expected = stored(
         """SELECT start, a.name, ifnull(value, '') FROM rocpd_arg a
            JOIN rocpd_region USING (event_id)"""
     )
-    assert len(expected) > 20_000
+    assert len(expected) > 100
     assert not expected - Counter(row[1:] for row in arguments)
     assert Counter((issued, ran) for _, issued, _, ran in flows) == stored(
         f"""WITH r AS MATERIALIZED (SELECT start, stack_id FROM regions)
             SELECT r.start, w.start FROM r JOIN ({work}) w USING (stack_id) WHERE stack_id > 0"""
     )
-    assert sum("held" not in name for name, _, _ in counters) == 880 + 1296
+    return counters
 
 
 @pytest.mark.parametrize("part_rows", [1 << 18, 64])

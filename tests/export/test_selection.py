@@ -76,6 +76,13 @@ def test_an_export_keeps_what_crosses_the_edge_whole(ranks, tmp_path):
     assert held == [{"value": 64}]
 
 
+def test_a_range_around_a_window_adds_no_idle_time(ranks):
+    window = ["--pid", "100", "--start", ORIGIN + 2250, "--end", ORIGIN + 2750]
+    (gpu,) = gputap_json("why", ranks, *window)["gpus"]
+    # The call `outer` crosses the edge, and is kept whole from 2050.
+    assert (gpu["busy_ns"], sum(gpu["idle_ns"].values())) == (400, 300)
+
+
 def test_a_merged_window_holds_only_its_own_rows(ranks, tmp_path):
     gputap("merge", ranks, "-d", tmp_path, "--start", "21%", "--end", "25%")
     assert_sound(tmp_path / "merged.db")

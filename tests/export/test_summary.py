@@ -82,6 +82,12 @@ def test_markers_losses_and_notes_show_and_tool_threads_do_not(tmp_path):
     assert "Note: CUPTI stays loaded" in text
 
 
+def test_a_name_that_the_locale_lacks_is_escaped(tmp_path):
+    with recording(tmp_path / "a.db") as trace:
+        trace.range("前向", 0, 1)
+    assert "\\u524d" in gputap("summary", tmp_path, env={"PYTHONIOENCODING": "ascii"}).stdout
+
+
 def test_counters_are_summed_by_kernel(tmp_path):
     with recording(tmp_path / "a.db") as trace:
         trace.counter(1, "SQ_WAVES")

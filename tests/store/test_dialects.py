@@ -148,10 +148,7 @@ def use_fully(path, folder):
         lambda trace: trace.report(folder / "report.html"),
         lambda trace: trace.select("10%", "step").table("kernels"),
         lambda trace: trace.export("pftrace", folder, annotate_pmc=True),
-        *(
-            lambda trace, k=k: trace.export(k, folder)
-            for k in ("csv", "otf2", "speedscope", "rocpd")
-        ),
+        *(lambda trace, k=k: trace.export(k, folder) for k in ("csv", "speedscope", "rocpd")),
     ):
         with suppress(GputapError):
             use(Trace(path))

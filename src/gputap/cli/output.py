@@ -58,7 +58,7 @@ def print_table(
     header, *lines = [
         _GAP.join(map(_fitted, row, widths, numeric)).rstrip() for row in zip(*columns, strict=True)
     ] or [""]
-    rule = "─" * (sum(widths) + len(_GAP) * (len(widths) - 1))
+    rule = "-" * (sum(widths) + len(_GAP) * (len(widths) - 1))
     is_styled = file.isatty() and not os.environ.get("NO_COLOR")
     title = f"\x1b[1m{printable(title)}\x1b[0m" if is_styled else printable(title)
     print("\n".join([title, header, rule, *lines, ""]), file=file)

@@ -7,7 +7,7 @@ from pathlib import Path
 from gputap.errors import UsageError
 from gputap.export import FORMATS
 from gputap.export.files import staged
-from gputap.export.perfetto import GRAPH_EVENTS, Style, Written, write_perfetto
+from gputap.export.perfetto import GRAPH_EVENTS, Style, Written, write_packets
 from gputap.model import format_size
 from gputap.store.reader import ProcessTrace, input_files
 
@@ -41,8 +41,8 @@ def _write(
     results = f"{name}_results"
     match kind:
         case "pftrace":
-            path = folder / f"{results}.pftrace"
-            return perfetto_warnings(write_perfetto(processes, path, style), path)
+            with (folder / f"{results}.pftrace").open("wb") as file:
+                return _warnings(write_packets(processes, file, style), file.tell())
         case "csv":
             from gputap.export.csv import write_csv_set
 
@@ -62,7 +62,7 @@ def _write(
     return []
 
 
-def perfetto_warnings(written: Written, path: Path) -> list[str]:
+def _warnings(written: Written, size: int) -> list[str]:
     warnings = []
     if written.untimed:
         warnings.append(
@@ -73,7 +73,6 @@ def perfetto_warnings(written: Written, path: Path) -> list[str]:
             f"waits and the critical path are left out past {GRAPH_EVENTS:,} events;"
             " choose a window, or ask for them with --dependencies"
         )
-    size = path.stat().st_size
     excess = max(written.slices / _UI_SLICES, size / _UI_BYTES)
     if excess > 1:
         warnings.append(

@@ -40,7 +40,8 @@ def merge(processes: Sequence[ProcessTrace], path: Path) -> None:
             parked.restore()
             _create_views(out, suffixes)
         except sqlite3.Error as error:
-            raise TraceError(f"cannot copy {source}: {' '.join(str(error).split())}") from error
+            cause = " ".join(str(error).split())
+            raise TraceError(f"cannot copy {source} to the output: {cause}") from error
         except UnicodeError as error:
             raise TraceError(f"cannot copy {source}: its schema is damaged") from error
 

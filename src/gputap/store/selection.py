@@ -67,8 +67,7 @@ def middle(processes: Sequence[ProcessTrace], events: int) -> list[ProcessTrace]
         if len(pieces) > max(_PIECES + 1, windows.get(process.info.host, (0,))[0]):
             first = (len(pieces) - _PIECES + 1) // 2
             starts = [piece.starts or (0, _LATEST) for piece in pieces[first : first + _PIECES]]
-            # A range around the whole run would stretch the window over time with no events.
-            windows[process.info.host] = len(pieces), Window(starts[0][0], starts[-1][1], False)
+            windows[process.info.host] = len(pieces), Window(starts[0][0], starts[-1][1])
     if not windows:
         return None
     return [_within(p, windows[p.info.host][1]) if p.info.host in windows else p for p in processes]

@@ -58,7 +58,12 @@ def split_regions(process: ProcessTrace) -> tuple[Regions, Regions]:
     usable &= ~process.in_categories(regions, *SAMPLING_CATEGORIES)
     usable &= ~np.isin(regions.thread, process.tool_threads)
     is_call = process.in_categories(regions, *_CALL_CATEGORIES)
-    return regions.take(usable & is_call), regions.take(usable & ~is_call)
+    ranges = regions.take(usable & ~is_call)
+    if window := process.tables.window:
+        # Else a range around the whole run would make all outside the window look idle.
+        for times in (ranges.start, ranges.end):
+            np.clip(times, window.start_ns, window.end_ns, out=times)
+    return regions.take(usable & is_call), ranges
 
 
 def _without_runtime_threads(process: ProcessTrace, calls: Regions) -> Regions:

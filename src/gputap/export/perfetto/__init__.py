@@ -7,6 +7,7 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import BinaryIO
 
 from gputap.export.files import staged
 from gputap.export.perfetto.canvas import Canvas, Style
@@ -17,7 +18,7 @@ from gputap.export.perfetto.tracks import Identity, identify
 from gputap.store.parallel import map_processes
 from gputap.store.reader import ProcessTrace, input_files
 
-__all__ = ["Style", "Written", "write_perfetto"]
+__all__ = ["Style", "Written", "write_packets", "write_perfetto"]
 
 GRAPH_EVENTS = 1_000_000
 """The dependency graph needs a whole process in memory, so past this it is drawn only if asked."""
@@ -35,23 +36,27 @@ class Written:
 def write_perfetto(
     processes: Sequence[ProcessTrace], path: Path, style: Style | None = None
 ) -> Written:
-    style, lock = style or Style(), threading.Lock()
-    is_too_large = style.dependencies is None and _count_events(processes) > GRAPH_EVENTS
-    style = replace(style, dependencies=style.dependencies is not False and not is_too_large)
     with (
         staged(path.parent, input_files(processes)) as stage,
         (stage / path.name).open("wb") as file,
     ):
+        return write_packets(processes, file, style or Style())
 
-        def write(packets: bytes | memoryview) -> None:
-            # Each process has a packet sequence of its own, so they may interleave.
-            with lock:
-                file.write(packets)
 
-        def draw(item: tuple[ProcessTrace, Identity]) -> Written:
-            return _draw_process(Canvas(*item, style, write))
+def write_packets(processes: Sequence[ProcessTrace], file: BinaryIO, style: Style) -> Written:
+    is_too_large = style.dependencies is None and _count_events(processes) > GRAPH_EVENTS
+    style = replace(style, dependencies=style.dependencies is not False and not is_too_large)
+    lock = threading.Lock()
 
-        drawn = map_processes(draw, list(zip(processes, identify(processes), strict=True)))
+    def write(packets: bytes | memoryview) -> None:
+        # Each process has a packet sequence of its own, so they may interleave.
+        with lock:
+            file.write(packets)
+
+    def draw(item: tuple[ProcessTrace, Identity]) -> Written:
+        return _draw_process(Canvas(*item, style, write))
+
+    drawn = map_processes(draw, list(zip(processes, identify(processes), strict=True)))
     return Written(sum(d.slices for d in drawn), sum(d.untimed for d in drawn), is_too_large)
 
 
