@@ -56,7 +56,8 @@ void take_buffer(CUcontext context, uint32_t stream, uint8_t* buffer, size_t, si
 
 std::vector<CUpti_ActivityKind> wanted_kinds() {
   std::vector<CUpti_ActivityKind> kinds;
-  if (host->option("kernels")) kinds.push_back(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+  if (host->option("kernels") || host->option("pc_sampling"))
+    kinds.push_back(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
   if (host->option("copies"))
     kinds.insert(kinds.end(), {CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMCPY2,
                                CUPTI_ACTIVITY_KIND_MEMSET});

@@ -54,13 +54,19 @@ void release(bool finalize) {
   life().wants_release = false;
 }
 
+// Under the lock, and only once sampling is off: while it is on, tracing cannot start again.
+void stop_tracing() {
+  callbacks::follow_modules(false);
+  activity::disable();
+}
+
 std::string subscribe() {
   if (life().has_failed.exchange(false)) callbacks::forget_subscription();
   std::string problem = load_cupti();
   if (problem.empty()) problem = callbacks::subscribe();
   if (!problem.empty()) return problem;
   life().wants_release = false;
-  callbacks::choose(host->option("all_calls"), host->option("pc_sampling"));
+  callbacks::choose(host->option("all_calls"));
   return {};
 }
 
@@ -75,6 +81,7 @@ bool start() {
     host->refuse("cuda", problem.c_str());
     return false;
   }
+  callbacks::follow_modules(host->option("pc_sampling"));
   // Calls come last, so that each recorded launch has its work.
   settings.expects_work = host->option("kernels") != nullptr;
   settings.records_nested = host->option("all_calls") != nullptr;
@@ -121,7 +128,7 @@ void stop_recording(uint64_t patience) {
   wait_until([] { return !settings.has_errand; }, patience);
   lock.lock();
   settings.records_calls = false;
-  activity::disable();
+  if (!pc_sampling::is_on()) stop_tracing();
   pc_sampling::drain();
 }
 
@@ -134,9 +141,10 @@ void say_what_remains() {
                "CUPTI is released at the program's next CUDA work, which had not come yet. Until "
                "then it stays loaded and idle");
   else if (settings.saw_graph)
-    host->note("detach",
-               "CUPTI stays dormant, because finalising it after a CUDA graph was traced kills the "
-               "program. Launches keep a small cost until the program ends");
+    host->note(
+        "detach",
+        "CUPTI stays dormant, because finalising it after a CUDA graph was traced can kill the "
+        "program. Launches keep a small cost until the program ends");
   else if (life().must_stay)
     host->note("detach", "CUPTI stays on, because another profiler in the program uses it");
 }
@@ -162,6 +170,8 @@ void exit() {
   // Work that the program did not wait for gets a moment to end.
   wait_until([] { return activity::flush(), !activity::has_work_in_flight(); }, kSecond / 2);
   activity::flush_all();
+  // The last tenth of a second of samples comes only with this.
+  if (pc_sampling::is_on()) traffic.with_threads_held(pc_sampling::disable_all);
   pc_sampling::drain();
   life().wants_samples = false;
   settings.has_errand = settings.records_calls = settings.expects_work = false;
@@ -207,7 +217,9 @@ void callbacks::on_safe_point(CUcontext context) {
     life().has_tried_sampling = true;
   } else if (pc_sampling::is_on()) {
     traffic.with_threads_held(pc_sampling::disable_all);
+    if (!life().is_recording && !pc_sampling::is_on()) stop_tracing();
   } else if (life().wants_release && (traffic.is_empty() || !can_finalize())) {
+    stop_tracing();
     release(can_finalize());
   }
   host->in_vendor_tool(false);

@@ -1,5 +1,7 @@
 #include "cuda/callbacks.h"
 
+#include <algorithm>
+
 #include "cuda/captures.h"
 #include "cuda/code_objects.h"
 #include "cuda/plans.h"
@@ -52,7 +54,17 @@ Token begin_record(Plan& plan, const CUpti_CallbackData& data) {
   return host->enter(&call);
 }
 
+void abandon_calls(ThreadCalls& thread) {
+  host->lose("calls_without_exit", 1, "CUPTI reported no exit, so their ends are too late");
+  for (uint32_t depth = std::min(thread.depth, kDeepest); depth--;)
+    host->leave(thread.calls[depth].token);
+  traffic.leave(thread.calls[0].plan->role == Plan::kSynchronize);
+  thread.depth = 0;
+}
+
 void on_enter(ThreadCalls& thread, Plan& plan, const CUpti_CallbackData& data) {
+  // Runtime calls do not nest, so what is still open has lost its exit.
+  if (plan.is_runtime && thread.depth) abandon_calls(thread);
   const uint32_t depth = thread.depth++;
   if (depth >= kDeepest) return;
   if (depth == 0) {
@@ -194,23 +206,27 @@ std::string subscribe() {
   return {};
 }
 
-void choose(bool all_calls, bool code_objects) {
+void choose(bool all_calls) {
+  // One by one: to mute a call that is under way would lose its exit.
   for (const CUpti_CallbackDomain domain : kApis) {
-    cupti.EnableDomain(1, subscriber, domain);
     const char* name;
-    for (uint32_t id = 1; !all_calls && id < kMostCallbackIds; ++id)
-      if (cupti.GetCallbackName(domain, id, &name) == CUPTI_SUCCESS && is_noise(plain_name(name)))
-        cupti.EnableCallback(0, subscriber, domain, id);
+    for (uint32_t id = 1; id < kMostCallbackIds; ++id)
+      if (cupti.GetCallbackName(domain, id, &name) == CUPTI_SUCCESS &&
+          (all_calls || !is_noise(plain_name(name))))
+        cupti.EnableCallback(1, subscriber, domain, id);
   }
   for (const CUpti_CallbackId id :
        {CUPTI_CBID_RESOURCE_CONTEXT_CREATED, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
         CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED})
     cupti.EnableCallback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id);
+  cupti.EnableCallback(1, subscriber, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR);
+}
+
+void follow_modules(bool on) {
   for (const CUpti_CallbackId id :
        {CUPTI_CBID_RESOURCE_MODULE_LOADED, CUPTI_CBID_RESOURCE_MODULE_PROFILED,
         CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING})
-    cupti.EnableCallback(code_objects, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id);
-  cupti.EnableCallback(1, subscriber, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR);
+    cupti.EnableCallback(on, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id);
 }
 
 void unsubscribe() {

@@ -16,7 +16,10 @@ extern Settings settings;
 
 // Returns why it could not, or nothing.
 std::string subscribe();
-void choose(bool all_calls, bool code_objects);
+void choose(bool all_calls);
+// Only while kernels are traced. Tracing moves their code, and CUPTI (13.0) keeps for good the
+// address that it first reported: one launch in between, and no sample of that kernel has a PC.
+void follow_modules(bool on);
 void unsubscribe();
 // After cuptiFinalize, which ends the subscription itself.
 void forget_subscription();

@@ -14,7 +14,7 @@ namespace gputap::cuda {
 #define GPUTAP_CUPTI_NEEDED(X)                                                       \
   X(ActivityDisable) X(ActivityEnable) X(ActivityEnableAndDump) X(ActivityFlushAll)  \
   X(ActivityGetNextRecord) X(ActivityGetNumDroppedRecords) X(EnableCallback)         \
-  X(ActivityRegisterCallbacks) X(ActivityRegisterTimestampCallback) X(EnableDomain)  \
+  X(ActivityRegisterCallbacks) X(ActivityRegisterTimestampCallback)                  \
   X(Finalize) X(GetCallbackName) X(GetDeviceId) X(GetGraphNodeId) X(GetResultString) \
   X(GetTimestamp) X(GetVersion) X(Subscribe) X(Unsubscribe)
 

@@ -14,6 +14,8 @@ namespace gputap::cuda::pc_sampling {
 namespace {
 
 constexpr size_t kPcsAtOnce = 2048;
+// What is left when sampling stops must fit at once.
+constexpr size_t kPcsAtEnd = 32768;
 constexpr size_t kHardwareBufferBytes = 64 << 20;
 // Every 2^17 cycles, each multiprocessor gives a sample: some 13,000 a second.
 constexpr uint32_t kDefaultPeriod = 17, kShortestPeriod = 5, kLongestPeriod = 31;
@@ -21,13 +23,14 @@ constexpr int kMostRounds = 4096;
 
 class PcBuffer {
  public:
-  explicit PcBuffer(size_t reasons) : pcs_(kPcsAtOnce), stalls_(kPcsAtOnce * reasons) {
-    for (size_t i = 0; i < kPcsAtOnce; ++i) {
+  PcBuffer(size_t count, size_t reasons)
+      : pcs_(count), stalls_(new CUpti_PCSamplingStallReason[count * reasons]) {
+    for (size_t i = 0; i < count; ++i) {
       pcs_[i].size = sizeof pcs_[i];
       pcs_[i].stallReason = &stalls_[i * reasons];
     }
     data.size = sizeof data;
-    data.collectNumPcs = kPcsAtOnce;
+    data.collectNumPcs = count;
     data.pPcData = pcs_.data();
   }
 
@@ -35,7 +38,7 @@ class PcBuffer {
 
  private:
   std::vector<CUpti_PCSamplingPCData> pcs_;
-  std::vector<CUpti_PCSamplingStallReason> stalls_;
+  std::unique_ptr<CUpti_PCSamplingStallReason[]> stalls_;  // pages are touched only if used
 };
 
 struct Sampled {
@@ -60,7 +63,7 @@ void send(const Sampled& sampled, const CUpti_PCSamplingData& data) {
   sample.time = host->now();
   sample.flags = sample.kTimeIsWhenRead;
   sample.device = sampled.device;
-  for (size_t i = 0; i < std::min(data.totalNumPcs, kPcsAtOnce); ++i) {
+  for (size_t i = 0; i < std::min(data.totalNumPcs, data.collectNumPcs); ++i) {
     const CUpti_PCSamplingPCData& pc = data.pPcData[i];
     sample.code_object = pc.cubinCrc;
     sample.offset = pc.pcOffset;
@@ -125,8 +128,8 @@ uint32_t sampling_period() {
 CUptiResult configure(CUcontext context, Sampled& sampled) {
   std::vector<uint32_t> reasons;
   if (const CUptiResult result = read_stall_reasons(context, sampled, reasons)) return result;
-  sampled.configured = std::make_unique<PcBuffer>(reasons.size());
-  sampled.fetched = std::make_unique<PcBuffer>(reasons.size());
+  sampled.configured = std::make_unique<PcBuffer>(kPcsAtEnd, reasons.size());
+  sampled.fetched = std::make_unique<PcBuffer>(kPcsAtOnce, reasons.size());
   cupti.GetDeviceId(context, &sampled.device);
 
   std::vector<CUpti_PCSamplingConfigurationInfo> settings;

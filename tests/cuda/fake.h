@@ -38,6 +38,7 @@ struct State {
   uint32_t correlation = 0;
   bool is_initialized = false, traced_graph = false, is_capturing = false, holds_kernels = false;
   bool is_sampling = false, is_serialized = false, refuses_sampling = false, has_rival = false;
+  bool is_exiting = false;
   std::vector<Sample> samples;
   uint64_t samples_without_pc = 0;
   std::string cubin;

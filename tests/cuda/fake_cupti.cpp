@@ -99,15 +99,12 @@ CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle) {
 
 CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle, CUpti_CallbackDomain domain,
                                 CUpti_CallbackId id) {
+  if (on && domain == CUPTI_CB_DOMAIN_RESOURCE && id == CUPTI_CBID_RESOURCE_MODULE_PROFILED)
+    require(state().kinds.count(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL), "samples would have no PC");
   return locked([&](State& s) {
     s.callbacks.erase({domain, id});
     if (on) s.callbacks.insert({domain, id});
   });
-}
-
-CUptiResult cuptiEnableDomain(uint32_t on, CUpti_SubscriberHandle by, CUpti_CallbackDomain domain) {
-  for (const auto& [id, name] : names(domain)) cuptiEnableCallback(on, by, domain, id);
-  return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiFinalize() {
@@ -138,6 +135,8 @@ CUptiResult cuptiGetTimestamp(uint64_t* time) {
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
   require(state().request && state().clock, "a kind was enabled before its buffers and clock");
   require(kind != CUPTI_ACTIVITY_KIND_KERNEL, "plain kernel records serialise the GPU");
+  require(!state().is_sampling || state().kinds.count(kind),
+          "nothing is traced if sampling is first");
   return locked([&](State& s) { s.kinds.insert(kind); });
 }
 
@@ -190,7 +189,8 @@ CUptiResult cuptiPCSamplingEnable(CUpti_PCSamplingEnableParams*) {
 }
 
 CUptiResult cuptiPCSamplingDisable(CUpti_PCSamplingDisableParams*) {
-  require(is_in_exit_callback && !state().is_capturing, "sampling was disabled at a bad time");
+  require((is_in_exit_callback || state().is_exiting) && !state().is_capturing,
+          "sampling was disabled at a bad time");
   require(state().samples.empty(), "disabling discards samples that were not drained");
   return locked([](State& s) { s.is_sampling = false; });
 }

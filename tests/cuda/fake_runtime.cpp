@@ -99,6 +99,7 @@ void fake_start() {
   if (const char* path = std::getenv("CUDA_INJECTION64_PATH"))
     reinterpret_cast<int (*)()>(dlsym(dlopen(path, RTLD_NOW), "InitializeInjection"))();
   has_started = true;
+  std::atexit([] { state().is_exiting = true; });
   resource(CUPTI_CBID_RESOURCE_CONTEXT_CREATED, nullptr);
   dump(CUPTI_ACTIVITY_KIND_DEVICE), dump(CUPTI_ACTIVITY_KIND_CONTEXT);
 }

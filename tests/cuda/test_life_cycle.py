@@ -27,7 +27,7 @@ def test_an_idle_program_is_released_at_its_next_call(target, tmp_path):
     with attached(target.pid, tmp_path, "--pc-sampling"):
         target.ask("launch(b'k', 7)")
     assert "next CUDA work" in notes(only_database(tmp_path))
-    assert target.ask("is_sampling(), kinds()") == "(1, 0)"
+    assert target.ask("is_sampling()") == "1"
     target.ask("synchronize(7, None), synchronize(7, None)")
     assert target.ask("is_sampling(), is_initialized()") == "(0, 0)"
 

@@ -78,7 +78,7 @@ def test_a_graph_loop_survives_with_all_its_kernels_recorded(workloads, tmp_path
         each = "SELECT count(*) FROM kernels WHERE stack_id GROUP BY stack_id"
         launches = sql(path, each)
         assert set(launches) == {(64,)}
-        assert len(launches) >= counts(path, "regions")["cudaGraphLaunch"] - 2
+        assert len(launches) == counts(path, "regions")["cudaGraphLaunch"]
         assert "launches_without_gpu_record" not in losses(path)
         assert losses(path)["pc_samples_without_pc"] > 0
         assert "dormant" in notes(path)
@@ -98,7 +98,7 @@ def test_attach_resolves_a_triton_kernel_in_a_training_loop(train, tmp_path):
 
 def profile(target):
     """The kernels of one step, by torch.profiler."""
-    target.process.send_signal(signal.SIGUSR1)
+    target.process.send_signal(signal.SIGWINCH)
     return int(target.read_line())
 
 

@@ -55,7 +55,7 @@ def train(mode, steps):
             return captured
 
     asked, stopping = threading.Event(), threading.Event()
-    signal.signal(signal.SIGUSR1, lambda *_: asked.set())
+    signal.signal(signal.SIGWINCH, lambda *_: asked.set())
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     for number in range(steps) if steps else itertools.count():
         with torch.cuda.nvtx.range("step"):
