@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
     from gputap.analysis.critical_path import CriticalPath
     from gputap.analysis.diff import Diff
+    from gputap.analysis.ranks import Job
     from gputap.analysis.summary import Summary
     from gputap.analysis.waits import Waits
     from gputap.analysis.whatif import WhatIf
@@ -63,6 +64,12 @@ class Trace:
         from gputap.analysis.diff import diff
 
         return diff(self._processes, after._processes)
+
+    def ranks(self) -> "Job":
+        """Each rank's clock offset and time in collectives, and the straggler if there is one."""
+        from gputap.analysis.ranks import ranks
+
+        return ranks(self._processes)
 
     def select(
         self,

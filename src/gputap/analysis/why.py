@@ -34,25 +34,32 @@ class Verdict:
 
 
 def why(processes: Sequence[ProcessTrace]) -> Verdict:
-    gpus: list[GpuUse] = []
-    findings: list[Finding] = []
-    losses: Counter[str] = Counter()
-    for process in processes:
-        losses.update({loss.name: loss.count for loss in process.losses})
-        if all(map(process.tables.is_empty, ("rocpd_kernel_dispatch", "rocpd_memory_copy"))):
-            continue
-        graph = Graph(process)
-        timing = Timing(graph)
-        found = list(kernel_findings(timing))
-        for time in gpu_times(timing):
-            agent, info = process.agents.get(time.agent), process.info
-            if agent and agent.type == "GPU":
-                gpus.append(
-                    GpuUse(agent.index, time.busy_ns, time.idle_ns, agent.name, info.pid, info.rank)
-                )
-                found += idle_findings(graph, f"GPU {agent.index}", time)
-        findings += [f for f in found if f.cost_ns >= WORTHWHILE_SHARE * graph.length_ns]
+    return combine(list(map(verdict_of, processes)))
 
+
+def verdict_of(process: ProcessTrace) -> Verdict:
+    losses = {loss.name: loss.count for loss in process.losses}
+    if all(map(process.tables.is_empty, ("rocpd_kernel_dispatch", "rocpd_memory_copy"))):
+        return Verdict([], [], losses)
+    graph, info = Graph(process), process.info
+    timing = Timing(graph)
+    gpus, found = [], list(kernel_findings(timing))
+    for time in gpu_times(timing):
+        if (agent := process.agents.get(time.agent)) and agent.type == "GPU":
+            gpus.append(
+                GpuUse(agent.index, time.busy_ns, time.idle_ns, agent.name, info.pid, info.rank)
+            )
+            found += idle_findings(graph, f"GPU {agent.index}", time)
+    least = WORTHWHILE_SHARE * graph.length_ns
+    return Verdict(gpus, [finding for finding in found if finding.cost_ns >= least], losses)
+
+
+def combine(verdicts: Sequence[Verdict]) -> Verdict:
+    gpus = [gpu for verdict in verdicts for gpu in verdict.gpus]
+    findings = [finding for verdict in verdicts for finding in verdict.findings]
+    losses: Counter[str] = Counter()
+    for verdict in verdicts:
+        losses.update(verdict.losses)
     # Ranks of one job mostly have the same findings, of which the worst stands for all.
     distinct: dict[tuple[str, str], Finding] = {}
     for finding in sorted(findings, key=lambda finding: -finding.cost_ns):

@@ -2,12 +2,18 @@
 
 import argparse
 import re
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
 
+from gputap.cli.output import say
 from gputap.errors import UsageError
 
 if TYPE_CHECKING:
+    from gputap.importers.mapping import Mapped
     from gputap.store.reader import ProcessTrace
+    from gputap.store.selection import Selection
+
+Result = TypeVar("Result")
 
 _LONGEST_RANGE = 1 << 22
 
@@ -82,24 +88,54 @@ def add_dependencies_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_scheduler_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="read the files on this Dask cluster, whose workers need gputap and the same paths",
+    )
+
+
 def open_trace(arguments: argparse.Namespace) -> "list[ProcessTrace]":
-    inputs = [*arguments.traces, *arguments.input]
-    if not inputs:
-        raise UsageError("name a trace: a file, a folder or a glob")
-    return open_selected(inputs, arguments)
+    return open_selected(_inputs(arguments), arguments)
+
+
+def map_trace(
+    function: "Callable[[ProcessTrace], Result]", arguments: argparse.Namespace
+) -> "Mapped[Result]":
+    """For a command with `add_scheduler_option`. Says what could not be read, and goes on."""
+    from gputap.importers.mapping import map_inputs
+
+    mapped = map_inputs(function, _inputs(arguments), _selection(arguments), arguments.scheduler)
+    for text in mapped.damaged:
+        say(f"left out: {text}")
+    return mapped
 
 
 def open_selected(inputs: list[str], arguments: argparse.Namespace) -> "list[ProcessTrace]":
     """For a command with `add_selection_options`."""
     from gputap.importers.inputs import open_inputs
     from gputap.store.catalog import Naming
-    from gputap.store.selection import Marker, Selection, select
+    from gputap.store.selection import select
 
     processes = open_inputs(inputs)
     if "spelling" in arguments:
         naming = Naming(arguments.spelling, arguments.kernel_rename, arguments.agent_index_value)
         for process in processes:
             process.naming = naming
+    return select(processes, _selection(arguments))
+
+
+def _inputs(arguments: argparse.Namespace) -> list[str]:
+    inputs = [*arguments.traces, *arguments.input]
+    if not inputs:
+        raise UsageError("name a trace: a file, a folder or a glob")
+    return inputs
+
+
+def _selection(arguments: argparse.Namespace) -> "Selection":
+    from gputap.store.selection import Marker, Selection
+
     start, end = (
         time if marker is None else Marker(marker)
         for time, marker in (
@@ -108,7 +144,7 @@ def open_selected(inputs: list[str], arguments: argparse.Namespace) -> "list[Pro
         )
     )
     pids, ranks = set(arguments.pid), set(arguments.rank)
-    return select(processes, Selection(start, end, pids, ranks, arguments.inclusive))
+    return Selection(start, end, pids, ranks, arguments.inclusive)
 
 
 def boolean(text: str) -> bool:

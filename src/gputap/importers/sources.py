@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 from gputap.errors import TraceError
 from gputap.importers.formats import Format, NoTraceError, identify
+from gputap.spool.folder import find_spools
 from gputap.store.reader import read_database
 
 Name: TypeAlias = str | os.PathLike[str]
@@ -103,6 +104,8 @@ def _search(place: Path, files: Sequence[Path], on_error: OnError) -> dict[Path,
                 on_error(error)
     if not found:
         cause = f": {next(iter(foreign.values()))}" if foreign else ""
+        if os.path.isdir(place) and find_spools(place):  # noqa: PTH112
+            cause = f": its recording is unfinished. If it has ended, run `gputap recover {place}`"
         raise TraceError(f"found no trace in {place}{cause}")
     _report(list(foreign), "no trace")
     repeats = _other_formats(found) + _merged_again(found)

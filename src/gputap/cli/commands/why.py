@@ -3,17 +3,22 @@
 import argparse
 
 from gputap.cli.output import add_json_option, print_json
-from gputap.cli.trace_options import add_trace_options, open_trace
+from gputap.cli.trace_options import add_scheduler_option, add_trace_options, map_trace, open_trace
 from gputap.cli.why import print_why
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_trace_options(parser)
+    add_scheduler_option(parser)
     add_json_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from gputap.analysis.why import why
+    from gputap.analysis.why import combine, verdict_of, why
 
-    (print_json if arguments.json else print_why)(why(open_trace(arguments)))
+    if arguments.scheduler:
+        verdict = combine(map_trace(verdict_of, arguments).results)
+    else:
+        verdict = why(open_trace(arguments))
+    (print_json if arguments.json else print_why)(verdict)
     return 0

@@ -1,0 +1,153 @@
+"""Which rank of a job is the slow one? The reduce over each process's `digest`."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gputap._native.sqlite import Ints
+from gputap.analysis.ranks.clocks import Offset, clock_offsets
+from gputap.analysis.ranks.digest import Digest, digest
+from gputap.analysis.ranks.matching import Communicator, match
+from gputap.analysis.ranks.straggler import Cause, find_cause, find_straggler, lateness
+from gputap.store.parallel import map_processes
+from gputap.store.reader import ProcessTrace
+
+_LARGEST_WORLD = 1 << 20
+
+
+@dataclass(frozen=True)
+class Rank:
+    """`clock_offset_ns` is its clock minus rank 0's, or None if nothing ties the two.
+
+    Over its matched collectives, it waited for the last rank for `waiting_ns`, transferred for
+    `transfer_ns`, and came `late_ns` after the median rank.
+    """
+
+    rank: int
+    host: str
+    pid: int
+    clock_offset_ns: int | None
+    clock_error_ns: int | None
+    collectives: int
+    matched: int
+    waiting_ns: int
+    transfer_ns: int
+    late_ns: int
+
+
+@dataclass(slots=True)
+class Collective:
+    """On rank 0's clock. The first rank waited `waiting_ns` from `start_ns` for `last_rank`."""
+
+    communicator: str | None
+    sequence: int
+    name: str
+    start_ns: int
+    waiting_ns: int
+    transfer_ns: int
+    last_rank: int
+
+
+@dataclass(frozen=True)
+class Job:
+    ranks: list[Rank]
+    straggler: int | None
+    cause: Cause | None
+    ambiguous: list[str]
+    missing: list[int]
+    damaged: list[str]
+    notes: list[str]
+    collectives: list[Collective]
+
+
+def ranks(processes: Sequence[ProcessTrace]) -> Job:
+    return compare(map_processes(digest, processes))
+
+
+def compare(
+    found: Sequence[Digest], damaged: Sequence[str] = (), wanted: Collection[int] = ()
+) -> Job:
+    """`wanted` are the ranks to expect, if not all of the job's."""
+    digests, notes = _by_rank(found)
+    matched, ambiguous = match(digests)
+    offsets = clock_offsets(digests, matched)
+    split = _Split()
+    for communicator in matched:
+        split.add(communicator, offsets)
+    delays = {rank: np.concatenate(pieces) for rank, pieces in split.delays.items()}
+    late = Counter({rank: lateness(its) for rank, its in delays.items()})
+    straggler = find_straggler(delays, split.length_ns)
+    size = max(max(digests) + 1, *(digest.world_size or 0 for digest in digests.values()))
+    if 0 not in digests:
+        notes.append(f"rank 0 is not here, so clocks are compared with rank {min(digests)}'s")
+    return Job(
+        ranks=[
+            Rank(
+                *(rank, digest.host, digest.pid),
+                *(offsets[rank][::-1] if rank in offsets else (None, None)),
+                collectives=sum(map(len, digest.series.values())),
+                matched=len(delays.get(rank, ())),
+                waiting_ns=split.waiting[rank],
+                transfer_ns=split.transfer[rank],
+                late_ns=late[rank],
+            )
+            for rank, digest in sorted(digests.items())
+        ],
+        straggler=straggler,
+        cause=None if straggler is None else find_cause(digests, straggler, late[straggler]),
+        ambiguous=ambiguous,
+        missing=sorted(set(wanted or range(min(size, _LARGEST_WORLD))) - set(digests)),
+        damaged=list(damaged),
+        notes=notes,
+        collectives=sorted(split.collectives, key=lambda collective: -collective.waiting_ns),
+    )
+
+
+class _Split:
+    """Splits collectives into waiting, until the last rank arrives, and transfer."""
+
+    def __init__(self) -> None:
+        self.waiting: Counter[int] = Counter()
+        self.transfer: Counter[int] = Counter()
+        self.delays: dict[int, list[Ints]] = defaultdict(list)
+        self.collectives: list[Collective] = []
+        self.length_ns = 0
+
+    def add(self, found: Communicator, offsets: dict[int, Offset]) -> None:
+        if all(rank in offsets for rank in found.ranks):
+            shift = np.array([[offsets[rank].ns] for rank in found.ranks])
+        else:
+            # These ranks are tied to each other, though not to rank 0.
+            shift = np.sort(found.end - found.end[0], axis=1)[:, [found.end.shape[1] // 2]]
+        start, end = found.start - shift, found.end - shift
+        first, last = start.min(axis=0), start.max(axis=0)
+        waiting = np.minimum(last, end) - start
+        median = np.sort(start, axis=0)[(len(start) - 1) // 2]
+        for row, rank in enumerate(found.ranks):
+            self.waiting[rank] += int(waiting[row].sum())
+            self.transfer[rank] += int((end[row] - start[row] - waiting[row]).sum())
+            self.delays[rank].append(start[row] - median)
+        latest = np.array(found.ranks)[start.argmax(axis=0)]
+        times = (first, last - first, np.maximum(end.max(axis=0) - last, 0), latest)
+        columns = (found.number.tolist(), found.operations, *(column.tolist() for column in times))
+        self.collectives += map(Collective, [found.name] * len(first), *columns)
+        self.length_ns = max(self.length_ns, int(end.max() - first.min()))
+
+
+def _by_rank(found: Sequence[Digest]) -> tuple[dict[int, Digest], list[str]]:
+    """A rank's children inherit its number, so the one that communicates most stands for it."""
+    ordered = sorted(found, key=lambda digest: (digest.host, digest.pid))
+    if all(digest.rank is None for digest in ordered):
+        working = [digest for digest in ordered if digest.series] or ordered
+        return dict(enumerate(working)), ["no process has a rank, so they count by host and pid"]
+    ordered.sort(key=lambda d: (-sum(map(len, d.series.values())), -sum(d.totals.values())))
+    digests: dict[int, Digest] = {}
+    for each in ordered:
+        if each.rank is not None:
+            digests.setdefault(each.rank, each)
+    chosen = set(map(id, digests.values()))
+    others = sum(bool(each.series) for each in ordered if id(each) not in chosen)
+    text = f"left out {others} processes with collectives that repeat a rank or have none"
+    return digests, [text] if others else []
