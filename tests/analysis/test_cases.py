@@ -8,6 +8,7 @@ from gputap.analysis.whatif import whatif
 from gputap.analysis.why import why
 from gputap.errors import TraceError, UsageError
 from gputap.store.reader import read_database
+from gputap.store.stacks import Frame
 from support.recording import recording
 from support.simulated_files import write_simulation
 from support.simulator import Simulation
@@ -142,6 +143,33 @@ def test_ranges(written):
     assert gain(processes, {"step": 2}) == pytest.approx(15 * MS, rel=0.001)
     with pytest.raises(TraceError, match="no range called 'step#4'"):
         critical_path(processes, "step#4")
+
+
+def test_a_pause_of_the_recording_is_not_blamed_on_the_host(written):
+    def write(trace):
+        steps(trace, count=1)
+        trace.writer.insert("gputap_pause", start=10 * MS, end=900 * MS)
+        steps(trace, count=1, at=900 * MS)
+
+    processes = written(write)
+    verdict = why(processes)
+    assert verdict.gpus[0].idle_ns["not_recorded"] == pytest.approx(892 * MS, rel=0.001)
+    assert verdict.findings == []
+    assert on_path(processes, "unknown") == ["not recorded"]
+
+
+def test_samples_say_where_the_host_was_late(written):
+    def write(trace):
+        steps(trace)
+        stack = trace.writer.stacks.add(
+            [Frame("main", "train.py", 3), Frame("decode", "data.py", 9)]
+        )
+        times = [n * 10 * MS + MS // 2 for n in range(3)]
+        trace.writer.insert(
+            "gputap_cpu_sample", tid=1, timestamp=times, call_stack_id=stack, weight_ns=MS
+        )
+
+    assert "step, decode (data.py:9)" in [finding.where for finding in why(written(write)).findings]
 
 
 def test_the_path_crosses_to_a_thread_that_is_joined(written):

@@ -1,12 +1,18 @@
-"""The graph on other people's recordings, against what each file says itself."""
+"""The graph on real recordings, against what each file says itself."""
 
 import gzip
 import json
+import shutil
+import sqlite3
+from collections import Counter
+from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
 from gputap.api import Trace
 from support.database import sql
+from support.paths import FIXTURES
 
 TRACES = [
     *(f"rocpd/v3-{n}.db" for n in ("mi300x-systrace-baseline", "mi300x-systrace-optimized")),
@@ -88,3 +94,38 @@ def test_waits_agree_with_kinetos_sync_records(corpus, name):
         # A producer on another stream, reached through an earlier wait, can only have ended later.
         assert max(ends, default=0) >= max(covered, default=0)
         assert not wait.producer or wait.producer.stream != stream or ends == [max(covered)]
+
+
+def chain(trace):
+    """How many waits of each call had each producer."""
+    return Counter((w.call, w.producer.name.partition("(")[0]) for w in trace.waits().waits)
+
+
+def test_the_transpose_example():
+    trace = Trace(FIXTURES / "transpose_results.db")
+    assert chain(trace) == {
+        ("cudaStreamWaitEvent", "fill"): 20,
+        ("cudaStreamWaitEvent", "transpose"): 20,
+        ("cudaStreamSynchronize", "MEMORY_COPY_DEVICE_TO_HOST"): 20,
+    }
+    # The first round loads each kernel as it launches it, so the host is late.
+    kernels = [s.name.partition("(")[0] for s in trace.critical_path().steps if s.kind == "kernel"]
+    assert kernels[-57:] == ["fill", "transpose", "count_errors"] * 19
+    answer = trace.whatif({"transpose": 2})
+    assert answer.baseline_ns - answer.predicted_ns == pytest.approx(19 * 106_360 / 2, rel=0.02)
+    assert "starts up" in trace.why().findings[0].advice
+
+
+def test_arguments_alone_give_what_the_runtime_recorded(tmp_path):
+    stripped = shutil.copy(FIXTURES / "transpose_results.db", tmp_path)
+    ((table,),) = sql(stripped, "SELECT name FROM sqlite_master WHERE name GLOB 'gputap_sync_*'")
+    with closing(sqlite3.connect(stripped)) as connection, connection:
+        connection.execute(f"DELETE FROM {table}")
+    recorded = Trace(FIXTURES / "transpose_results.db").waits().waits
+    assert {wait.evidence for wait in recorded} == {"recorded"}
+    assert Trace(stripped).waits().waits == [replace(w, evidence="inferred") for w in recorded]
+
+
+def test_nsights_stream_syncs_have_producers_on_both_gpus(corpus):
+    syncs = [w for w in Trace(corpus / "nsys").waits().waits if w.call == "cudaStreamSynchronize"]
+    assert Counter((w.pid, w.producer.stream) for w in syncs) == {(111, 7): 4, (112, 15): 4}

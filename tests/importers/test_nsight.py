@@ -22,4 +22,5 @@ def test_each_process_gets_its_own_rows(tmp_path):
     assert sql(path, "SELECT stack_id, kind, stream_id FROM gputap_sync") == [(2, "stream_sync", 7)]
     assert sql(path, "SELECT id, kind FROM gputap_stream") == [(7, "legacy")]
     assert sql(path, "SELECT count(*) FROM gputap_call WHERE is_open") == [(1,)]
+    assert sql(second.tables.path, "SELECT agent_id, stream_id FROM gputap_sync") == [(2, 7)]
     assert losses(first) == {"unsupported_rows": 2}

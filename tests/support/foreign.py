@@ -132,8 +132,11 @@ def write_nsight(path):
             (31, 61, 1, 7, 1, two, 2, 4, 32),
         ],
         f"CUPTI_ACTIVITY_KIND_MEMCPY {work} bytes copyKind": [(81, 85, 0, 7, 3, one, 64, 2)],
-        f"CUPTI_ACTIVITY_KIND_GRAPH_TRACE {work} graphId": [(70, 90, 1, 7, 4, two, 5)],
-        f"CUPTI_ACTIVITY_KIND_SYNCHRONIZATION {work} syncType": [(26, 79, 0, 7, 2, one, 3)],
+        f"CUPTI_ACTIVITY_KIND_GRAPH_TRACE {work} graphId contextId": [(70, 90, 1, 7, 4, two, 5, 2)],
+        f"CUPTI_ACTIVITY_KIND_SYNCHRONIZATION {work} syncType contextId": [
+            (26, 79, 0, 7, 2, one, 3, 1),
+            (91, 92, 0, 7, 5, two, 3, 2),
+        ],
         "NVTX_EVENTS start end eventType text textId globalTid": [
             (5, 9, 59, None, 3, one + 101),
             (6, None, 34, "a mark", None, one + 101),

@@ -188,8 +188,11 @@ def _described(timing: Timing, path: Ints, start: Ints, end: Ints) -> StepColumn
     # Between the pieces of a copy of pageable memory, its call fills the next buffer.
     is_staging = (edges.link == Link.GRAPH_STEP) & np.isin(pick(graph.calls.role, launch), COPIES)
     kind[is_staging], call[is_staging] = Kind.API, launch[is_staging]
+    is_paused = (kind == Kind.HOST) & (graph.pauses.within(start, end) > 0)
+    kind[is_paused] = Kind.UNKNOWN
     name = np.where(kind == Kind.API, pick(graph.calls.name, call), pick(graph.work.name, work, 0))
 
+    name[is_paused] = graph.process.code("not recorded")
     host, rest = np.flatnonzero(kind == Kind.HOST), kind != Kind.HOST
     _, *spans, marked = split_by_range(
         graph.ranges, graph.thread_of(call[host]), start[host], end[host]

@@ -16,13 +16,14 @@ from gputap.analysis.graph.search import groups, sums
 from gputap.analysis.graph.spans import Spans, split_by_range
 from gputap.analysis.graph.timing import Timing
 from gputap.analysis.speedups import Replayer, Speedup
-from gputap.model import MARKER_CATEGORY, NULL, format_duration, is_collective_kernel
+from gputap.model import MARKER_CATEGORY, format_duration, is_collective_kernel
 from gputap.store.columns import Events, pick
 from gputap.store.kernel_names import truncate
 
 WORTHWHILE_SHARE = 0.05
 _MANY = 20
 _SHORT_GAP_NS = 100_000
+_START_UP_ADVICE = "The runtime starts up, or loads code, in an early call. --start looks past it."
 _SLOW_CALL_ADVICE = {
     r"Malloc|Alloc|Free": "Allocate once and reuse the memory, or use a caching allocator.",
     r"Memcpy": "Copy from pinned memory, asynchronously.",
@@ -47,18 +48,25 @@ def idle_findings(graph: Graph, gpu: str, time: idle.GpuTime) -> Iterator[Findin
     yield from _drains(graph, gpu, gaps)
     if cost := time.idle_ns[idle.COPYING]:
         copies = work.take((work.agent == time.agent) & ~work.is_kernel)
-        where = names[next(iter(sums(copies.name, copies.duration)))]
+        where = names[_largest(copies.name, copies.duration)]
         advice = (
             "Copy less, or overlap copies with kernels: pinned memory, on a stream of their own."
         )
         yield Finding(f"{gpu} only copied", cost, where, advice, pid)
     if cost := time.idle_ns[idle.WAITING]:
-        held = names[next(iter(sums(work.name[gaps.work], gaps.ready - gaps.issued)))]
+        held = names[_largest(work.name[gaps.work], gaps.ready - gaps.issued)]
         advice = "`gputap waits` names the producer. Balance the GPUs, or give this one other work."
         yield Finding(f"{gpu} waited for another GPU's stream", cost, f"before {held}", advice, pid)
+    delay = gaps.end - gaps.ready
+    if cost := time.idle_ns[idle.UNKNOWN]:
+        held = names[_largest(work.name[gaps.work], delay)]
+        advice = "It may have run work from before the trace, or another process's."
+        if np.all(work.call < 0):
+            advice = "The trace has no launches. Record API calls too, to see what the host did."
+        yield Finding(f"{gpu} idled for no cause in the trace", cost, f"before {held}", advice, pid)
     if cost := time.idle_ns[idle.LAUNCH_DELAY]:
-        held = names[next(iter(sums(work.name[gaps.work], gaps.end - gaps.ready)))]
-        advice = "Run fewer, longer kernels. Long delays mean that another process uses the GPU."
+        held = names[_largest(work.name[gaps.work], delay * (delay <= idle.LONGEST_DELAY_NS))]
+        advice = "Each piece of work costs microseconds to start: fuse kernels, or capture a graph."
         yield Finding(f"{gpu} was slow to start issued work", cost, f"before {held}", advice, pid)
 
 
@@ -107,6 +115,9 @@ def _host_detail(graph: Graph, launch: Ints, start: Ints, end: Ints) -> tuple[st
     name, share = _longest(as_events, thread, start, end)
     if share > total / 3:
         call = process.names[name]
+        early = (calls.name == name) & (calls.start < graph.work.start[0])
+        if np.max((calls.end - calls.start)[early], initial=0) > share / 2:
+            return call, _START_UP_ADVICE
         return call, next(text for kind, text in _SLOW_CALL_ADVICE.items() if re.search(kind, call))
 
     others = graph.ranges.take(~process.in_categories(graph.ranges, MARKER_CATEGORY))
@@ -117,12 +128,17 @@ def _host_detail(graph: Graph, launch: Ints, start: Ints, end: Ints) -> tuple[st
     if not detail:
         events = calls.event_id[launch]
         (stacks,) = process.tables.of_events("gputap_call", events, "call_stack_id", missing=0)
-        stack = next(iter(sums(np.maximum(stacks, 0), (end - start) * (stacks > 0))), NULL)
+        distinct, inverse = np.unique(stacks, return_inverse=True)
+        stack = int(distinct[np.argmax(np.bincount(inverse, (end - start) * (stacks > 0)))])
         detail = f"before {line}" if (line := process.stacks.python_line(stack)) else ""
     if len(start) >= _MANY and np.sum((end - start)[end - start < _SHORT_GAP_NS]) > total / 2:
         return detail, "The GPU outruns the launches: fuse kernels, batch more, or capture a graph."
     advice = "Make this host code faster, or run it while the GPU works, as a prefetch does."
     return detail, advice if detail else f"{advice} Record with --cpu-sampling to see its stacks."
+
+
+def _largest(names: Ints, times: Ints) -> int:
+    return next(iter(sums(names, times)), 0)
 
 
 def _longest(ranges: Events, thread: Ints, start: Ints, end: Ints) -> tuple[int, int]:
@@ -156,7 +172,7 @@ def _drains(graph: Graph, gpu: str, gaps: idle.Gaps) -> Iterator[Finding]:
     )
     if (count := int(drained.sum())) >= _MANY:
         lost = (gaps.issued - gaps.start)[drained]
-        name = graph.process.names[next(iter(sums(calls.name[sync[drained]], lost)), 0)]
+        name = graph.process.names[_largest(calls.name[sync[drained]], lost)]
         advice = "Synchronise less often, so that the host can issue work while the GPU runs."
         title = f"{gpu} ran dry after {count:,} synchronisations"
         yield Finding(title, int(lost.sum()), name, advice, graph.process.info.pid)

@@ -7,7 +7,7 @@ import numpy as np
 
 from gputap._native.sqlite import Ints
 from gputap.analysis.graph import Graph
-from gputap.analysis.graph.search import groups
+from gputap.analysis.graph.search import Mask, groups
 from gputap.analysis.graph.spans import Spans
 from gputap.analysis.graph.timing import Timing
 from gputap.model import NULL
@@ -15,6 +15,9 @@ from gputap.store.columns import pick
 
 HOST_LATE, WAITING, COPYING = "host_late", "waiting_on_stream", "copying"
 LAUNCH_DELAY, AFTER_LAST_WORK, UNKNOWN = "launch_delay", "after_last_work", "unknown"
+PAUSED = "not_recorded"
+LONGEST_DELAY_NS = 1_000_000
+"""A launch takes microseconds. Work that is held for longer waits for something unseen."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,9 @@ class Gaps:
     issued: Ints
     ready: Ints
     end: Ints
+
+    def take(self, rows: Mask) -> "Gaps":
+        return Gaps(*(column[rows] for column in vars(self).values()))
 
 
 @dataclass(frozen=True)
@@ -45,13 +51,17 @@ def gpu_times(timing: Timing) -> Iterator[GpuTime]:
     for agent, rows in groups(work.agent):
         every, kernels = Spans.of(work.take(rows)), Spans.of(work.take(rows[work.is_kernel[rows]]))
         gaps = _gaps(graph, rows[np.searchsorted(work.start[rows], every.start)], every, ready)
-        delay, is_seen = gaps.end - gaps.ready, work.call[gaps.work] >= 0
+        is_paused = graph.pauses.within(gaps.start, gaps.end) > 0
+        paused, gaps = np.sum((gaps.end - gaps.start)[is_paused]), gaps.take(~is_paused)
+        delay = gaps.end - gaps.ready
+        is_seen = (work.call[gaps.work] >= 0) & (delay <= LONGEST_DELAY_NS)
         idle = {
             HOST_LATE: np.sum(gaps.issued - gaps.start),
             WAITING: np.sum(gaps.ready - gaps.issued),
             COPYING: every.total - kernels.total,
             LAUNCH_DELAY: np.sum(delay[is_seen]),
             AFTER_LAST_WORK: graph.end_ns - every.end[-1],
+            PAUSED: paused,
             UNKNOWN: np.sum(delay[~is_seen]),
         }
         ranked = sorted(idle.items(), key=lambda item: -item[1])

@@ -15,7 +15,8 @@ _CAUSES = {
     "copying": "copying",
     "launch_delay": "launch delay",
     "after_last_work": "after its last work",
-    "unknown": "launch not in the trace",
+    "not_recorded": "around a pause of the recording",
+    "unknown": "not explained by the trace",
 }
 _MOST_GPUS = 16
 _LONGEST_PLACE = 120

@@ -17,6 +17,7 @@ from gputap.analysis.graph.events import Evidence
 from gputap.analysis.graph.gpu_order import GpuOrder
 from gputap.analysis.graph.roles import COPIES, Role
 from gputap.analysis.graph.search import Mask
+from gputap.analysis.graph.spans import Spans
 from gputap.analysis.graph.streams import Streams
 from gputap.analysis.graph.work import read_work
 from gputap.model import MARKER_CATEGORY, NULL
@@ -61,6 +62,12 @@ class Graph:
     def markers(self) -> Regions:
         """Those of `ranges` that the program marked; the rest are operators and frames."""
         return self.ranges.take(self.process.in_categories(self.ranges, MARKER_CATEGORY))
+
+    @cached_property
+    def pauses(self) -> Spans:
+        """When the recorder was paused, so that nothing is known."""
+        start, end = self.process.tables.integers("gputap_pause", "start", "end")
+        return Spans(start[end >= start], end[end >= start])
 
     def thread_of(self, calls: Ints) -> Ints:
         """The rocpd_info_thread row of each call, or NULL."""

@@ -119,8 +119,8 @@ class Timing:
 
     def _beginnings(self, edges: Edges) -> Edges:
         nodes = self.graph.nodes
-        is_free = np.arange(nodes.first_join) > FINISH
-        is_free[edges.target[edges.target < nodes.first_join]] = False
+        is_free = (np.arange(nodes.count) > FINISH) & (self.time != NULL)
+        is_free[edges.target] = False
         free = np.flatnonzero(is_free)
         return Edges.of(ORIGIN, free, np.where(free < nodes.first_work, Link.HOST, Link.UNSEEN))
 

@@ -85,8 +85,11 @@ def compare(
     return Job(
         ranks=[
             Rank(
-                *(rank, digest.host, digest.pid),
-                *(offsets[rank][::-1] if rank in offsets else (None, None)),
+                rank=rank,
+                host=digest.host,
+                pid=digest.pid,
+                clock_offset_ns=offsets[rank].ns if rank in offsets else None,
+                clock_error_ns=offsets[rank].error_ns if rank in offsets else None,
                 collectives=sum(map(len, digest.series.values())),
                 matched=len(delays.get(rank, ())),
                 waiting_ns=split.waiting[rank],

@@ -55,9 +55,9 @@ def match(digests: Mapping[int, Digest]) -> tuple[list[Communicator], list[str]]
             f"collectives run on {streams} streams and name no communicator, so it is ambiguous"
             " which ranks take part in each"
         )
-    for name, series in members.items():
-        if len(series) > 1:
-            found = _matched(name, series)
+    for name, by_rank in members.items():
+        if len(by_rank) > 1:
+            found = _matched(name, by_rank)
             if isinstance(found, str):
                 of = "that name no communicator" if name is None else f"of communicator {name}"
                 doubts.append(f"matching the collectives {of} is ambiguous: {found}")

@@ -18,6 +18,7 @@ from gputap.importers.builder import (
 )
 from gputap.importers.devices import HOST_ROW, SYNC_KINDS, Devices, valid_ids
 from gputap.model import NULL
+from gputap.store.columns import distinct_rows
 
 Id = TypeVar("Id", int, Ints)
 
@@ -60,6 +61,7 @@ class Process:
         self.builder = builder
         self.devices = Devices(builder)
         self._strings = strings
+        self._context_gpus: dict[int, int] = {}
         self._open_ranges: list[Columns] = []
 
     def add_calls(self, rows: Columns) -> None:
@@ -144,6 +146,9 @@ class Process:
             self.builder.writer.insert("gputap_call", id=events[events != NULL], is_open=1)
 
     def _add_sync_records(self, kinds: Ints, rows: Columns) -> None:
+        # An export may give every sync record device 0, so the context tells which GPU it is.
+        known = _mapped(rows["contextId"], lambda context: self._context_gpus.get(context, NULL))
+        rows["deviceId"] = known_or(known, rows["deviceId"])
         columns = self._located(rows) | {"gpu_event": valid_ids(rows["eventId"])}
         columns["sync_id"] = np.where(rows["eventSyncId"] > 0, rows["eventSyncId"], NULL)
         self.devices.add_syncs(kinds, columns)
@@ -162,6 +167,8 @@ class Process:
         return {"agent_id": agents, "stream_id": streams, "stack_id": rows["correlationId"]}
 
     def _on_gpu(self, rows: Columns) -> Columns:
+        _, pairs = distinct_rows(rows["contextId"], rows["deviceId"])
+        self._context_gpus |= {context: gpu for context, gpu in pairs if context != NULL}
         return self._located(rows) | {"start": rows["start"], "end": rows["end"]}
 
     def _names(self, ids: Ints, spell: Callable[[str], str] = str) -> Ints:
@@ -178,7 +185,7 @@ def _mapped(ids: Ints, function: Callable[[int], int]) -> Ints:
     return np.array([function(i) for i in unique.tolist()], np.int64)[inverse]
 
 
-_LOCATED = "deviceId streamId correlationId"
+_LOCATED = "deviceId contextId streamId correlationId"
 _WORK = f"start end graphNodeId {_LOCATED}"
 TABLES: dict[str, tuple[str, Callable[[Process, Columns], None]]] = {
     "CUPTI_ACTIVITY_KIND_RUNTIME": ("start end nameId correlationId", Process.add_calls),
