@@ -27,7 +27,7 @@ _START_UP_ADVICE = "The runtime starts up, or loads code, in an early call. --st
 _SLOW_CALL_ADVICE = {
     r"Malloc|Alloc|Free": "Allocate once and reuse the memory, or use a caching allocator.",
     r"Memcpy": "Copy from pinned memory, asynchronously.",
-    r"Synchronize": "Issue this GPU's work before waiting for another's.",
+    r"Synchronize": "Issue the next work before waiting, or wait less often.",
     r"Launch": "Fuse kernels or capture a graph. A first launch is slow because it loads code.",
     r"": "Make this call less often, or before the work that matters.",
 }
@@ -116,6 +116,7 @@ def _host_detail(graph: Graph, launch: Ints, start: Ints, end: Ints) -> tuple[st
     if share > total / 3:
         call = process.names[name]
         early = (calls.name == name) & (calls.start < graph.work.start[0])
+        early &= ~np.isin(calls.role, HOST_SYNCS) & (process.tables.window is None)
         if np.max((calls.end - calls.start)[early], initial=0) > share / 2:
             return call, _START_UP_ADVICE
         return call, next(text for kind, text in _SLOW_CALL_ADVICE.items() if re.search(kind, call))
