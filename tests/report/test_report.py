@@ -13,6 +13,7 @@ from gputap.api import Trace
 from gputap.report import page as report_page
 from gputap.store.stacks import Frame
 from support.cli import gputap
+from support.job import simulate, write_job
 from support.recording import recording
 
 HOSTILE = '</script><img src=x onerror="window.hacked=1"><a href="https://example.invalid">x</a>'
@@ -91,6 +92,13 @@ def test_a_large_trace_is_analysed_in_its_middle(tmp_path, monkeypatch):
         assert re.search(verdict, text)
         assert ("only a window" in text) != whole
         assert ">1,500<" in text
+
+
+def test_the_straggler_is_named(tmp_path):
+    Trace(write_job(simulate(4, late=2), tmp_path)).report(tmp_path / "report.html")
+    text = own_part(tmp_path / "report.html")
+    assert "Rank <b>2</b> is the straggler" in text
+    assert "in the kernel <code>gemm</code>" in text
 
 
 def test_the_whole_corpus_gives_one_small_page(corpus, tmp_path):

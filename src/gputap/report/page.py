@@ -12,6 +12,7 @@ from gputap.analysis.critical_path import critical_path
 from gputap.analysis.flame import cpu_flame, gpu_flame
 from gputap.analysis.gpu_hotspots import gpu_hotspots
 from gputap.analysis.launch_stacks import NO_STACK, gpu_time_by_python_line
+from gputap.analysis.ranks import ranks
 from gputap.analysis.summary import summarize
 from gputap.analysis.waits import waits
 from gputap.analysis.whatif import whatif
@@ -71,6 +72,7 @@ def _answers(processes: Sequence[ProcessTrace], whole: bool) -> dict[str, Any]:
         "gpu_flame": charts.flame("GPU time by launch stack", gpu_flame(processes, _MOST_BOXES)),
         "cpu_flame": charts.flame("CPU time", cpu_flame(processes, _MOST_BOXES)),
         "hotspots": gpu_hotspots(processes),
+        "job": ranks(processes) if len(processes) > 1 else None,
         "threads": [(p.info, thread) for p in processes for thread in p.threads.values()],
         "has_metrics": not all(process.tables.is_empty("rocpd_pmc_event") for process in processes),
         "metric_charts": list(map(charts.metric, over_time.metrics())),
