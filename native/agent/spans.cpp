@@ -109,7 +109,7 @@ Frame* frame_of(wire::Region& region, Token token) {
 
 Token enter(const wire::Call* call) {
   Writer thread;
-  if (!thread || is_paused(*thread->region)) return 0;
+  if (!thread || (is_paused(*thread->region) && !(call->flags & call->kOutlastsPause))) return 0;
   const uint32_t index = take_frame(*thread);
   if (!index) return 0;
   Frame& frame = frame_at(*thread, index);

@@ -42,6 +42,6 @@ endforeach()
 
 gputap_add_library(cuda EXPORTS exports.map SOURCES
   activity.cpp activity_records.cpp backend.cpp callbacks.cpp captures.cpp code_objects.cpp
-  library.cpp pc_sampling.cpp plans.cpp)
+  library.cpp pc_sampling.cpp plans.cpp rivals.cpp)
 target_include_directories(gputap_cuda SYSTEM PRIVATE ${headers_13})
 target_link_libraries(gputap_cuda PRIVATE gputap_cuda_calls_12 gputap_cuda_calls_13)

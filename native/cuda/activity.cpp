@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstdlib>
 #include <vector>
 
@@ -18,10 +19,15 @@ struct Enabled {
 };
 
 std::atomic<uint64_t> started_ns;
+std::atomic<bool> is_clock_given_up;
 std::atomic<int> buffers_out;
 std::atomic<size_t> recent_bytes;
 
-uint64_t timestamp() { return host->now(); }
+// A callback cannot be taken back, so for the next tool it plays CUPTI's own clock.
+uint64_t timestamp() {
+  if (!is_clock_given_up.load(std::memory_order_relaxed)) return host->now();
+  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+}
 
 bool clock_is_ours() {
   uint64_t time = 0;
@@ -75,6 +81,7 @@ std::string enable(bool is_late) {
   if (enabled.recording != host->recording_id()) {
     enabled.recording = host->recording_id();
     started_ns = host->now();
+    is_clock_given_up = false;
     CUptiResult result = cupti.ActivityRegisterTimestampCallback(timestamp);
     if (result == CUPTI_SUCCESS) result = cupti.ActivityRegisterCallbacks(lend_buffer, take_buffer);
     if (result != CUPTI_SUCCESS) return "CUPTI refuses to trace: " + explain(result);
@@ -117,6 +124,11 @@ void flush() {
 void flush_all() {
   if (!is_displaced()) cupti.ActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
   buffers_out = 0;
+}
+
+void give_up_clock() {
+  is_clock_given_up = true;
+  forever<Enabled>().recording = 0;
 }
 
 bool has_work_in_flight() { return buffers_out > 0 && !is_displaced(); }

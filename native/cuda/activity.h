@@ -11,6 +11,7 @@ void disable();
 void flush();
 // Also hands over work that has not ended, which is then counted as lost.
 void flush_all();
+void give_up_clock();
 bool has_work_in_flight();
 // Whether another tool in the program, such as torch.profiler, has taken the records.
 bool is_displaced();

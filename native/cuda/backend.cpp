@@ -6,6 +6,7 @@
 #include "cuda/activity.h"
 #include "cuda/callbacks.h"
 #include "cuda/pc_sampling.h"
+#include "cuda/rivals.h"
 #include "cuda/traffic.h"
 #include "export.h"
 
@@ -21,10 +22,12 @@ struct Life {
   bool is_inside_cuda_start = false;
   bool is_recording = false;
   bool wants_samples = false;
+  bool is_per_dispatch = false;
   bool wants_release = false;
   // Finalising would kill the program, or blind another tool.
   bool must_stay = false;
-  std::atomic<bool> has_failed{false}, has_tried_sampling{false};
+  // CUPTI has failed or is another tool's now, so it must not be called.
+  std::atomic<bool> is_out_of_reach{false}, has_tried_sampling{false};
 };
 
 Life& life() { return forever<Life>(); }
@@ -39,6 +42,7 @@ bool wait_until(Condition is_met, uint64_t patience) {
 // Under the lock.
 void review_errands() {
   settings.has_errand = life().wants_samples || life().wants_release || pc_sampling::is_on();
+  settings.samples_name_launches = pc_sampling::is_on() && life().is_per_dispatch;
 }
 
 bool can_finalize() { return !life().must_stay && !settings.saw_graph; }
@@ -61,11 +65,12 @@ void stop_tracing() {
 }
 
 std::string subscribe() {
-  if (life().has_failed.exchange(false)) callbacks::forget_subscription();
+  if (life().is_out_of_reach) callbacks::forget_subscription();
   std::string problem = load_cupti();
   if (problem.empty()) problem = callbacks::subscribe();
   if (!problem.empty()) return problem;
-  life().wants_release = false;
+  life().is_out_of_reach = life().wants_release = false;
+  rivals::watch();
   callbacks::choose(host->option("all_calls"));
   return {};
 }
@@ -88,6 +93,7 @@ bool start() {
   settings.records_calls = host->option("api") != nullptr;
   life().is_recording = true;
   life().wants_samples = host->option("pc_sampling");
+  life().is_per_dispatch = pc_sampling::wants_dispatches() && settings.records_calls;
   life().has_tried_sampling = false;
   pc_sampling::forget_refusals();
   review_errands();
@@ -111,7 +117,7 @@ void notice_displacement() {
 
 void flush() {
   std::lock_guard lock(life().mutex);
-  if (life().has_failed) return;
+  if (life().is_out_of_reach) return;
   notice_displacement();
   activity::flush();
   pc_sampling::drain();
@@ -120,7 +126,7 @@ void flush() {
 // Waits so long for sampling to stop first, so that each sample finds its dispatch.
 void stop_recording(uint64_t patience) {
   std::unique_lock lock(life().mutex);
-  if (life().has_failed || !life().is_recording) return;
+  if (life().is_out_of_reach || !life().is_recording) return;
   notice_displacement();
   life().is_recording = life().wants_samples = false;
   review_errands();
@@ -151,7 +157,7 @@ void say_what_remains() {
 
 void finish() {
   stop_recording(kSecond / 4);
-  if (life().has_failed) return;
+  if (life().is_out_of_reach) return;
   wait_until([] { return flush(), !activity::has_work_in_flight(); }, 2 * kSecond);
   std::unique_lock lock(life().mutex);
   activity::flush_all();
@@ -166,7 +172,7 @@ void finish() {
 
 void exit() {
   std::lock_guard lock(life().mutex);
-  if (life().has_failed) return;
+  if (life().is_out_of_reach) return;
   // Work that the program did not wait for gets a moment to end.
   wait_until([] { return activity::flush(), !activity::has_work_in_flight(); }, kSecond / 2);
   activity::flush_all();
@@ -232,8 +238,28 @@ void callbacks::on_context_end(CUcontext context) {
 
 void callbacks::on_module_end() { with_lock_if_possible(pc_sampling::drain); }
 
+void rivals::on_arrival() {
+  std::unique_lock lock(life().mutex, std::defer_lock);
+  if (!wait_until([&] { return lock.try_lock(); }, kSecond) || life().is_out_of_reach) return;
+  if (life().is_recording)
+    host->lose("gpu_records_taken", 1,
+               "another profiler in the program, such as torch.profiler, asked for CUPTI, which "
+               "serves one at a time. It was given it; CUDA was not recorded from then on");
+  settings.records_calls = life().is_recording = life().wants_samples = false;
+  if (callbacks::is_subscribed()) {
+    wait_until([] { return traffic.with_threads_held(pc_sampling::disable_all); }, kSecond);
+    stop_tracing();
+    wait_until([] { return activity::flush(), !activity::has_work_in_flight(); }, kSecond / 4);
+    activity::flush_all();
+    release(false);
+  }
+  activity::give_up_clock();
+  life().is_out_of_reach = true;
+  settings.has_errand = settings.samples_name_launches = false;
+}
+
 void callbacks::on_fatal_error(const char* message) {
-  life().has_failed = true;
+  life().is_out_of_reach = true;
   settings.has_errand = false;
   host->lose("cupti_failed", 1, message ? message : "it gave no reason");
 }

@@ -40,6 +40,10 @@ bool issues_work(const Plan& plan) {
   return plan.role == Plan::kLaunch || plan.role == Plan::kGraphLaunch;
 }
 
+bool is_sampled(const Plan& plan) {
+  return issues_work(plan) && settings.samples_name_launches.load(kRelaxed);
+}
+
 Token begin_record(Plan& plan, const CUpti_CallbackData& data) {
   struct {
     wire::Call call = wire::make<wire::Call>();
@@ -51,6 +55,7 @@ Token begin_record(Plan& plan, const CUpti_CallbackData& data) {
   call.signature = signature_of(plan);
   if (plan.role == Plan::kLaunch) call.kernel = intern(data.symbolName);
   if (issues_work(plan) && settings.expects_work.load(kRelaxed)) call.flags = call.kExpectsWork;
+  if (is_sampled(plan)) call.flags |= call.kOutlastsPause;
   return host->enter(&call);
 }
 
@@ -77,7 +82,9 @@ void on_enter(ThreadCalls& thread, Plan& plan, const CUpti_CallbackData& data) {
   const bool is_wanted = depth == 0 || settings.records_nested.load(kRelaxed) ||
                          ((issues_work(plan) || plan.role == Plan::kTransfer) &&
                           data.correlationId != thread.calls[0].correlation);
-  const bool records = is_wanted && settings.records_calls.load(kRelaxed) && host->is_recording();
+  const bool records =
+      is_wanted &&
+      (is_sampled(plan) || (settings.records_calls.load(kRelaxed) && host->is_recording()));
   thread.calls[depth] = {&plan, records ? begin_record(plan, data) : 0, data.correlationId};
 }
 

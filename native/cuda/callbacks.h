@@ -10,6 +10,8 @@ namespace gputap::cuda::callbacks {
 struct Settings {
   std::atomic<bool> records_calls, records_nested, expects_work;
   std::atomic<bool> has_errand;  // the next safe point must be reported
+  // Sampling stops only at a safe point, so until then launches are recorded even while paused.
+  std::atomic<bool> samples_name_launches;
   std::atomic<bool> saw_graph;
 };
 extern Settings settings;

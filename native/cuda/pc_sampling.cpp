@@ -138,11 +138,9 @@ CUptiResult configure(CUcontext context, Sampled& sampled) {
     return settings.back().attributeData;
   };
 #define GPUTAP_SET(name) add(CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_##name)
-  const char* mode = host->option("pc_sampling_mode");
   GPUTAP_SET(COLLECTION_MODE).collectionModeData.collectionMode =
-      mode && std::string_view(mode) == "per-dispatch"
-          ? CUPTI_PC_SAMPLING_COLLECTION_MODE_KERNEL_SERIALIZED
-          : CUPTI_PC_SAMPLING_COLLECTION_MODE_CONTINUOUS;
+      wants_dispatches() ? CUPTI_PC_SAMPLING_COLLECTION_MODE_KERNEL_SERIALIZED
+                         : CUPTI_PC_SAMPLING_COLLECTION_MODE_CONTINUOUS;
   GPUTAP_SET(SAMPLING_PERIOD).samplingPeriodData.samplingPeriod = sampling_period();
   GPUTAP_SET(STALL_REASON).stallReasonData = {reasons.size(), reasons.data()};
   GPUTAP_SET(HARDWARE_BUFFER_SIZE).hardwareBufferSizeData.hardwareBufferSize = kHardwareBufferBytes;
@@ -164,6 +162,11 @@ void refuse(CUcontext context, const std::string& cause) {
 }
 
 }  // namespace
+
+bool wants_dispatches() {
+  const char* mode = host->option("pc_sampling_mode");
+  return mode && std::string_view(mode) == "per-dispatch";
+}
 
 void forget_refusals() { forever<State>().refused.clear(); }
 

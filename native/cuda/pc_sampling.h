@@ -9,6 +9,7 @@
 namespace gputap::cuda::pc_sampling {
 
 // Contexts that were refused are tried again.
+bool wants_dispatches();
 void forget_refusals();
 // Neither sampled nor refused.
 bool is_new(CUcontext context);

@@ -33,16 +33,18 @@ class Traffic {
 
   // Runs `action` while no thread works in CUDA, unless that takes too long to come about.
   template <class Action>
-  void with_threads_held(Action action) {
+  bool with_threads_held(Action action) {
     const uint64_t start = host->now();
-    if (start < next_try_) return;
+    if (start < next_try_) return false;
     is_closed_ = true;
     while (working_ > 0 && host->now() < start + kPatienceNs) usleep(kPollUs);
-    if (working_ <= 0)
+    const bool is_quiet = working_ <= 0;
+    if (is_quiet)
       action();
     else
       next_try_ = start + 20 * kPatienceNs;
     is_closed_ = false;
+    return is_quiet;
   }
 
  private:

@@ -16,3 +16,11 @@ set_target_properties(fake_cupti PROPERTIES
 target_include_directories(fake_cupti SYSTEM PRIVATE
   ${GPUTAP_CUDA_HEADERS} ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(fake_cupti PRIVATE ${CMAKE_DL_LIBS})
+
+foreach(binding lazy now)
+  add_library(rival_${binding} SHARED rival.cpp)
+  set_target_properties(rival_${binding} PROPERTIES CXX_VISIBILITY_PRESET default)
+  target_include_directories(rival_${binding} SYSTEM PRIVATE ${GPUTAP_CUDA_HEADERS})
+  target_link_libraries(rival_${binding} PRIVATE fake_cupti)
+  target_link_options(rival_${binding} PRIVATE LINKER:-z,relro,-z,${binding})
+endforeach()

@@ -5,6 +5,7 @@ With no script it evaluates each line of input, and while it waits repeats what 
 
 import ctypes
 import mmap
+import os
 import select
 import sys
 from pathlib import Path
@@ -37,7 +38,15 @@ def load(path):
     library.fake_load(cubin, len(cubin))
 
 
-names = Names(start=start, load=load, keep=repeated.append, ctypes=ctypes)
+def open_rival(binding):
+    # ctypes would bind every call at once.
+    handle = ctypes.CDLL(None).dlopen
+    handle.restype = ctypes.c_void_p
+    path = folder / f"librival_{binding}.so"
+    names["rival_library"] = ctypes.CDLL(path, handle=handle(bytes(path), os.RTLD_LAZY))
+
+
+names = Names(start=start, load=load, open_rival=open_rival, keep=repeated.append, ctypes=ctypes)
 if sys.argv[2:]:
     exec(sys.argv[2], {}, names)
     sys.exit()

@@ -87,6 +87,30 @@ def test_a_profiler_that_takes_the_records_is_reported_and_left_alone(target, tm
     assert target.ask("is_initialized(), is_subscribed(), kinds() > 0") == "(1, 0, True)"
 
 
+@pytest.mark.parametrize("binding", ["lazy", "now"])
+def test_a_profiler_that_subscribes_during_a_recording_is_given_cupti(target, binding, tmp_path):
+    target.ask(f"open_rival({binding!r})")
+    with attached(target.pid, tmp_path):
+        target.ask("launch(b'before', 7)")
+        assert target.ask("rival_library.rival_subscribe(), kinds()") == "(0, 0)"
+        target.ask("launch(b'after', 7)")
+    path = only_database(tmp_path)
+    assert counts(path, "kernels") == {"before": 1}
+    assert losses(path) == {"gpu_records_taken": 1}
+    assert target.ask("is_initialized(), is_subscribed()") == "(1, 1)"
+    assert "another CUPTI client" in refusal("attach", target.pid, "-d", tmp_path / "later")
+
+
+def test_per_dispatch_samples_taken_after_a_pause_still_have_their_launches(run):
+    script = f"""import gputap
+with gputap.range('step'): synchronize(7, None); {TRANSPOSE}
+{TRANSPOSE}; {TRANSPOSE}"""
+    path = run(script, "--capture-range", "step", "--pc-sampling-mode", "per-dispatch")
+    joined = """SELECT count(*), count(k.id) FROM gputap_pc_sample
+        LEFT JOIN kernels k USING (dispatch_id, stack_id)"""
+    assert sql(path, joined) == [(2, 2)]
+
+
 def test_a_cupti_of_an_unknown_release_is_refused_by_name(run):
     path = run("launch(b'k', 7)", env=os.environ | {"FAKE_CUPTI_VERSION": "140000"})
     assert "API version 140000" in notes(path)

@@ -131,6 +131,7 @@ def test_torch_profiler_during_a_recording_works_and_is_reported(train, tmp_path
         assert profile(target) == kernels
         ends_well(target)
     assert "gpu_records_taken" in losses(only_database(tmp_path))
+    assert counts(only_database(tmp_path), "kernels")["smooth"] > 10
 
 
 def test_standby_is_reached_and_shows_nvtx(train, tmp_path):

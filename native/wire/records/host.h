@@ -37,6 +37,7 @@ struct Call {
   static constexpr uint32_t kExpectsWork = 1;  // it is a loss if no kernel or copy follows
   static constexpr uint32_t kIsCaptured = 2;   // it went into a graph and ran nothing
   static constexpr uint32_t kHasResult = 4;
+  static constexpr uint32_t kOutlastsPause = 8;  // it is recorded even while paused
   Header header;
   uint64_t id;  // becomes rocpd's stack_id
   uint64_t start;
