@@ -1,0 +1,10 @@
+# What the agent uses too, so it needs only libc.
+add_library(pystack_core STATIC code.cpp layout.cpp memory.cpp objects.cpp)
+target_compile_options(pystack_core PRIVATE -fno-exceptions -fno-rtti -fno-threadsafe-statics)
+set_target_properties(pystack_core PROPERTIES LINKER_LANGUAGE C)
+
+add_library(pystack STATIC locate.cpp process.cpp)
+target_link_libraries(pystack PUBLIC pystack_core)
+
+gputap_add_library(pystack EXPORTS exports.map SOURCES api.cpp)
+target_link_libraries(gputap_pystack PRIVATE pystack)

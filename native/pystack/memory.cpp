@@ -1,0 +1,49 @@
+#include "pystack/memory.h"
+
+#include <sys/uio.h>
+
+#include <algorithm>
+
+namespace gputap::pystack {
+
+constexpr size_t kPageSize = PageCache::kPageSize;
+
+bool Memory::read(Address address, void* out, size_t size) const {
+  if (address < kPageSize) return false;  // a field of a null object
+  if (!pid_) return std::memcpy(out, reinterpret_cast<const void*>(address), size), true;
+  if (!cache_ || size > kPageSize) return fetch(address, out, size);
+  for (char* next = static_cast<char*>(out); size;) {
+    const size_t skip = address % kPageSize, part = std::min(size, kPageSize - skip);
+    const char* found = page(address - skip);
+    if (!found) return false;
+    std::memcpy(next, found + skip, part);
+    next += part, address += part, size -= part;
+  }
+  return true;
+}
+
+bool Memory::fetch(Address address, void* out, size_t size) const {
+  const iovec local{out, size}, remote{reinterpret_cast<void*>(address), size};
+  return process_vm_readv(pid_, &local, 1, &remote, 1, 0) == ssize_t(size);
+}
+
+const char* Memory::page(Address start) const {
+  if (!start) return nullptr;
+  for (size_t slot = 0; slot < PageCache::kPages; ++slot)
+    if (cache_->addresses[slot] == start) return cache_->pages[slot];
+  const size_t slot = cache_->next++ % PageCache::kPages;
+  const bool is_read = fetch(start, cache_->pages[slot], kPageSize);
+  cache_->addresses[slot] = is_read ? start : 0;
+  return is_read ? cache_->pages[slot] : nullptr;
+}
+
+uint8_t ByteStream::next() {
+  if (at_ == filled_) {
+    const size_t size = next_ < end_ ? std::min<size_t>(sizeof piece_, end_ - next_) : 0;
+    if (!size || !memory_.read(next_, piece_, size)) return next_ = end_, 0;
+    next_ += size, filled_ = size, at_ = 0;
+  }
+  return piece_[at_++];
+}
+
+}  // namespace gputap::pystack
