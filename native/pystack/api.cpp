@@ -26,11 +26,13 @@ GPUTAP_EXPORT void gputap_python_names(Process* process, void (*add)(uint64_t, c
 }
 
 GPUTAP_EXPORT bool gputap_python_stack(Process* process, const Thread* thread,
-                                       void (*add)(const char*, const char*, int32_t, bool)) {
+                                       void (*add)(const char*, const char*, int32_t, bool,
+                                                   Address)) {
   std::vector<Frame> frames;
   if (!process->stack(*thread, frames)) return false;
   for (const Frame& frame : frames)
-    add(frame.function->name.c_str(), frame.function->file.c_str(), frame.line, frame.is_entry);
+    add(frame.function->name.c_str(), frame.function->file.c_str(), frame.line, frame.is_entry,
+        frame.stack_address);
   return true;
 }
 

@@ -10,6 +10,7 @@ struct RawFrame {
   Address code;
   uint64_t instruction;  // an index in 3.10, and an address since
   bool is_entry;         // the outermost frame of one call of the evaluation loop
+  Address previous;
 };
 
 // Where the address of a thread's innermost frame is kept, or zero.
@@ -47,7 +48,8 @@ bool walk(const Reader& memory, const Layout& at, Address frame, uint32_t limit,
                                 ? memory.template get<uint8_t>(frame + at.frame.is_entry)
                                 : previous && is_shim(memory, at, previous);
       const Address code = memory.get(frame + at.frame.code) & ~kTagBits;
-      if (!visit(RawFrame{frame, code, instruction_of(memory, at, frame), is_entry})) return false;
+      if (!visit(RawFrame{frame, code, instruction_of(memory, at, frame), is_entry, previous}))
+        return false;
     }
     frame = previous;
   }

@@ -13,7 +13,7 @@ Layout python_3_10() {
   at.runtime = {16, 32, 352};
   at.interpreter = {0, 8, 856, 0};
   at.gil = {8, 16, 208};
-  at.thread = {8, 16, 176, 0, 24, 0};
+  at.thread = {8, 16, 176, 0, 24, 0, 48, 8};
   at.frame = {24, 32, 96, 0, 0, 48, 352, 0};
   at.code = {104, 112, 120, 40, 0, 0, 32, 72, 0};
   at.object.ascii_text = 48, at.object.wide_text = 72;
@@ -25,7 +25,7 @@ Layout python_3_11() {
   at.minor = 11;
   at.runtime = {24, 40, 360};
   at.interpreter = {0, 16, 888, 0};
-  at.thread = {8, 16, 152, 160, 56, 8};
+  at.thread = {8, 16, 152, 160, 56, 8, 56, 16};
   at.frame = {48, 32, 56, 69, 68, 8, 72, 0};
   at.code = {112, 128, 136, 72, 184, 0, 68, 96, 40};
   at.object.shared_keys = 872;
@@ -37,7 +37,7 @@ Layout python_3_12() {
   at.minor = 12;
   at.runtime.gil = 0;
   at.interpreter = {0, 72, 944, 384};
-  at.thread = {8, 16, 136, 144, 56, 0};
+  at.thread = {8, 16, 136, 144, 56, 0, 0, 0};
   at.frame = {8, 0, 56, 70, 0, 24, 72, 0};
   at.code = {112, 128, 136, 68, 192, 0, 64, 96, 40};
   at.object.shared_keys = 880, at.object.ascii_text = 40, at.object.wide_text = 56;

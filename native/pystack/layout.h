@@ -25,8 +25,9 @@ struct Layout {
   } gil;
   struct {
     uint32_t next, interpreter, pthread, native_id;
-    uint32_t frame;      // in 3.11 and 3.12 it leads to a _PyCFrame,
-    uint32_t in_cframe;  // and this to the frame
+    uint32_t frame;                    // in 3.11 and 3.12 it leads to a _PyCFrame,
+    uint32_t in_cframe;                // and this to the frame
+    uint32_t cframe, cframe_previous;  // until 3.11: one for each call of the evaluation loop
   } thread;
   struct {
     uint32_t previous, code, instruction, owner, is_entry, globals, locals, bytecode_copy;

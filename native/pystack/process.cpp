@@ -121,11 +121,16 @@ bool Process::stack(const Thread& thread, std::vector<Frame>& frames) {
   if (!raw_stack(thread, raw_)) return false;
   if (codes_.size() > kMostCodes) codes_.clear();
   const uint64_t now_ns = std::chrono::steady_clock::now().time_since_epoch().count();
+  const auto& at = layout_.thread;
+  Address cframe = at.cframe ? memory_.get(thread.state + at.cframe) : 0;
   for (const RawFrame& raw : raw_) {
+    const Address on_stack = !raw.is_entry ? 0 : at.cframe ? cframe : raw.previous;
+    if (raw.is_entry && cframe) cframe = memory_.get(cframe + at.cframe_previous);
     Code* code = code_at(raw.code, now_ns);
     if (!code) return frames.clear(), false;
     if (!code->function) {
-      if (raw.is_entry && !frames.empty()) frames.back().is_entry = true;
+      if (raw.is_entry && !frames.empty())
+        frames.back().is_entry = true, frames.back().stack_address = on_stack;
       continue;
     }
     const int64_t position = position_of(objects_, raw);
@@ -133,7 +138,7 @@ bool Process::stack(const Thread& thread, std::vector<Frame>& frames) {
     if (position < -1 || position >= 1 << 24) return frames.clear(), false;
     const auto [line, is_new] = code->lines.try_emplace(position);
     if (is_new) line->second = line_at(objects_, raw.code, position);
-    frames.push_back({code->function, line->second, raw.is_entry});
+    frames.push_back({code->function, line->second, raw.is_entry, on_stack});
   }
   return true;
 }

@@ -24,6 +24,7 @@ struct Frame {
   // The outermost frame of one call of _PyEval_EvalFrameDefault. So the n-th entry, counted from
   // either end, belongs to the n-th native frame of that function.
   bool is_entry;
+  Address stack_address;  // of an entry: inside that native frame, for when it has no name
 };
 
 struct Thread {

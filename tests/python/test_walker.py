@@ -46,6 +46,9 @@ def test_entries_mark_calls_from_c(python):
         assert caller.function == "through_c"
         assert (park.is_entry, key.is_entry) == (process.version == "3.10", True)
         assert outermost.is_entry
+        # The stack grows down, from just under the thread's descriptor.
+        (pthread,) = (id for id, name in process.thread_names().items() if name == "through C")
+        assert pthread - 2**20 < key.stack_address < outermost.stack_address < pthread
 
 
 def test_holder_of_the_gil(python):

@@ -14,7 +14,7 @@ from ctypes import (
     c_uint64,
     c_void_p,
 )
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from gputap import _native
 from gputap.errors import GputapError
@@ -49,18 +49,20 @@ class PythonFrame(NamedTuple):
     """Zero if it has none."""
     is_entry: bool
     """It is the outermost frame of one call of the evaluation loop."""
+    stack_address: int
+    """Of an entry: an address inside that call's native frame."""
 
 
 _Thread = POINTER(PythonThread)
 _AddThread = CFUNCTYPE(None, _Thread)
 _AddName = CFUNCTYPE(None, c_uint64, c_char_p)
-_AddFrame = CFUNCTYPE(None, c_char_p, c_char_p, c_int32, c_bool)
+_AddFrame = CFUNCTYPE(None, c_char_p, c_char_p, c_int32, c_bool, c_uint64)
 
 
 @functools.cache
 def _library() -> ctypes.CDLL:
     library = _native.load("pystack")
-    for name, result, *arguments in (
+    signatures: list[tuple[Any, ...]] = [
         ("find", c_void_p, c_int, c_char_p, c_size_t),
         ("close", None, c_void_p),
         ("minor", c_int, c_void_p),
@@ -68,7 +70,8 @@ def _library() -> ctypes.CDLL:
         ("names", None, c_void_p, _AddName),
         ("stack", c_bool, c_void_p, _Thread, _AddFrame),
         ("is_in_gil", c_bool, c_void_p, _Thread, c_uint64),
-    ):
+    ]
+    for name, result, *arguments in signatures:
         function = library[f"gputap_python_{name}"]
         function.restype, function.argtypes = result, arguments
         setattr(library, name, function)
@@ -109,8 +112,9 @@ class PythonProcess:
         """Innermost first. None if the thread has ended, or never held still enough."""
         found: list[PythonFrame] = []
 
-        def add(function: bytes, file: bytes, line: int, is_entry: bool) -> None:
-            found.append(PythonFrame(decode_text(function), decode_text(file), line, is_entry))
+        def add(function: bytes, file: bytes, line: int, is_entry: bool, address: int) -> None:
+            names = decode_text(function), decode_text(file)
+            found.append(PythonFrame(*names, line, is_entry, address))
 
         callback = _AddFrame(add)
         tries = (_library().stack(self._handle, thread, callback) for _ in range(_TRIES))
