@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 NULL = -(2**63)
 """Stands for SQL's NULL in a column of integers."""
@@ -53,6 +54,24 @@ class Agent:
     type: str
     index: int
     name: str
+
+
+@dataclass(frozen=True)
+class Frame:
+    function: str
+    file: str | None = None
+    line: int | None = None
+    module: str | None = None
+    kind: Literal["python", "native", "inlined"] = "python"
+
+    @property
+    def source(self) -> str | None:
+        """`file:line`, as far as they are known."""
+        return f"{self.file}:{self.line}" if self.file and self.line else self.file
+
+    def __str__(self) -> str:
+        place = self.source or self.module
+        return f"{self.function} ({place})" if place else self.function
 
 
 @dataclass(frozen=True)

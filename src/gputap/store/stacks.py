@@ -4,39 +4,20 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from gputap._native.sqlite import Ints, Kind
 from gputap.model import NULL
+from gputap.model import Frame as Frame
 from gputap.store.columns import Regions, SortedIndex, Work
 from gputap.store.sampled_regions import sampled_frames
 from gputap.store.tables import Tables
 
-FrameKind = Literal["python", "native", "inlined"]
-
 # Installed packages, the standard library, frozen modules, and Kineto's shortened paths.
 _LIBRARY_FILE = re.compile(r"(site|dist)-packages/|/lib(64)?/python3\.\d+t?/|^<frozen |^torch/")
 _HAS_STACK = "call_stack_id IS NOT NULL"
-
-
-@dataclass(frozen=True)
-class Frame:
-    function: str
-    file: str | None = None
-    line: int | None = None
-    module: str | None = None
-    kind: FrameKind = "python"
-
-    @property
-    def source(self) -> str | None:
-        """`file:line`, as far as they are known."""
-        return f"{self.file}:{self.line}" if self.file and self.line else self.file
-
-    def __str__(self) -> str:
-        place = self.source or self.module
-        return f"{self.function} ({place})" if place else self.function
 
 
 class StackTree:

@@ -1,0 +1,32 @@
+// The registers that unwinding follows, by their DWARF numbers.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+namespace gputap::unwind {
+
+constexpr unsigned kFramePointer = 6, kStackPointer = 7, kProgramCounter = 16, kRegisters = 17;
+// rbx, rbp and r12 to r15: a function leaves these as it found them.
+constexpr uint32_t kPreserved = 1 << 3 | 1 << 6 | 0xf << 12;
+
+class Registers {
+ public:
+  std::optional<uint64_t> operator[](uint64_t number) const {
+    if (number < kRegisters && known_ >> number & 1) return values_[number];
+    return std::nullopt;
+  }
+
+  void set(unsigned number, std::optional<uint64_t> value) {
+    values_[number] = value.value_or(0);
+    known_ = (known_ & ~(1u << number)) | uint32_t{value.has_value()} << number;
+  }
+
+  void keep_only(uint32_t mask) { known_ &= mask; }
+
+ private:
+  uint64_t values_[kRegisters] = {};
+  uint32_t known_ = 0;
+};
+
+}  // namespace gputap::unwind

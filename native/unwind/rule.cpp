@@ -1,0 +1,129 @@
+#include "unwind/rule.h"
+
+#include <dwarf.h>
+
+#include <cstdlib>
+#include <memory>
+
+namespace gputap::unwind {
+namespace {
+
+std::optional<uint64_t> combine(uint8_t code, int64_t left, int64_t right) {
+  switch (code) {
+    case DW_OP_plus:
+      return uint64_t(left) + right;
+    case DW_OP_minus:
+      return uint64_t(left) - right;
+    case DW_OP_mul:
+      return uint64_t(left) * right;
+    case DW_OP_and:
+      return left & right;
+    case DW_OP_shl:
+      return uint64_t(left) << (right & 63);
+    case DW_OP_ge:
+      return left >= right;
+    default:
+      return std::nullopt;
+  }
+}
+
+}  // namespace
+
+std::optional<Rule> Rule::find(Dwarf_CFI* tables, uint64_t address) {
+  Dwarf_Frame* frame;
+  if (!tables || dwarf_cfi_addrframe(tables, address, &frame) != 0) return std::nullopt;
+  const std::unique_ptr<void, void (*)(void*)> owner(frame, std::free);
+  Dwarf_Op room[3], *steps;
+  size_t count;
+  const auto copied = [&] {
+    Expression expression;
+    for (size_t i = 0; i < count; ++i)
+      expression.push_back({steps[i].atom, steps[i].number, steps[i].number2});
+    return expression;
+  };
+
+  Rule rule;
+  if (dwarf_frame_info(frame, nullptr, nullptr, &rule.returns_from_signal) != kProgramCounter ||
+      dwarf_frame_cfa(frame, &steps, &count) != 0 || count == 0)
+    return std::nullopt;
+  rule.frame_ = copied();
+  for (unsigned number = 0; number < kRegisters; ++number) {
+    if (number == kStackPointer || dwarf_frame_register(frame, number, room, &steps, &count) != 0)
+      continue;
+    if (count == 0) {
+      rule.is_outermost = number == kProgramCounter;
+      continue;
+    }
+    // libdw gives the place of a value, unless the last step says otherwise.
+    Expression expression = copied();
+    if (expression.back().code == DW_OP_stack_value)
+      expression.pop_back();
+    else if (expression.back().code != DW_OP_regx)
+      expression.push_back({DW_OP_deref, 0, 0});
+    rule.saved_.emplace_back(number, std::move(expression));
+  }
+  return rule;
+}
+
+const Rule& Rule::by_frame_pointer() {
+  static const Rule rule = [] {
+    Rule made;
+    made.frame_ = {{DW_OP_bregx, kFramePointer, 16}};
+    made.saved_ = {{kFramePointer, {{DW_OP_bregx, kFramePointer, 0}, {DW_OP_deref, 0, 0}}},
+                   {kProgramCounter, {{DW_OP_bregx, kFramePointer, 8}, {DW_OP_deref, 0, 0}}}};
+    return made;
+  }();
+  return rule;
+}
+
+Registers Rule::caller(const Registers& registers, Memory& memory) const {
+  const std::optional<uint64_t> frame = evaluate(frame_, registers, std::nullopt, memory);
+  Registers found = registers;
+  found.keep_only(kPreserved);
+  found.set(kStackPointer, frame);
+  for (const auto& [number, expression] : saved_) {
+    const std::optional<uint64_t> value = evaluate(expression, registers, frame, memory);
+    // After an epilogue's `pop`, tables still name the slot, which is then below a stack's copy.
+    if (value || !(kPreserved >> number & 1)) found.set(number, value);
+  }
+  return found;
+}
+
+// Knows the operations that compilers, linkers and hand-written assembly use in unwind tables.
+std::optional<uint64_t> Rule::evaluate(const Expression& expression, const Registers& registers,
+                                       std::optional<uint64_t> frame, Memory& memory) {
+  uint64_t stack[8];
+  size_t depth = 0;
+  const auto plus = [](std::optional<uint64_t> base, uint64_t offset) {
+    return base ? std::optional(*base + offset) : std::nullopt;
+  };
+  for (const auto& [code, first, second] : expression) {
+    std::optional<uint64_t> value;
+    if (code == DW_OP_call_frame_cfa) {
+      value = frame;
+    } else if (code == DW_OP_bregx || code == DW_OP_regx) {
+      value = plus(registers[first], code == DW_OP_bregx ? second : 0);
+    } else if (code >= DW_OP_breg0 && code <= DW_OP_breg31) {
+      value = plus(registers[code - DW_OP_breg0], first);
+    } else if (code >= DW_OP_lit0 && code <= DW_OP_lit31) {
+      value = code - DW_OP_lit0;
+    } else if (code >= DW_OP_const1u && code <= DW_OP_consts) {
+      value = first;
+    } else if (code == DW_OP_plus_uconst && depth) {
+      value = stack[--depth] + first;
+    } else if (code == DW_OP_deref && depth) {
+      value = memory.word(stack[--depth]);
+    } else if (code == DW_OP_drop && depth) {
+      --depth;
+      continue;
+    } else if (depth >= 2) {
+      depth -= 2;
+      value = combine(code, stack[depth], stack[depth + 1]);
+    }
+    if (!value || depth == std::size(stack)) return std::nullopt;
+    stack[depth++] = *value;
+  }
+  return depth ? std::optional(stack[depth - 1]) : std::nullopt;
+}
+
+}  // namespace gputap::unwind

@@ -1,0 +1,40 @@
+// How to find a caller's registers from one address, as the unwind tables say.
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include <vector>
+
+#include "unwind/memory.h"
+#include "unwind/registers_x86_64.h"
+
+namespace gputap::unwind {
+
+// libdw takes microseconds to find a rule, and applying one takes nanoseconds, so we keep them.
+class Rule {
+ public:
+  static std::optional<Rule> find(Dwarf_CFI* tables, uint64_t address);
+  // For code with no tables, such as a JIT compiler's.
+  static const Rule& by_frame_pointer();
+
+  // What cannot be recovered is unknown in the result.
+  Registers caller(const Registers& registers, Memory& memory) const;
+
+  bool is_outermost = false;
+  bool returns_from_signal = false;
+
+ private:
+  struct Step {
+    uint8_t code;
+    uint64_t first, second;
+  };
+  using Expression = std::vector<Step>;
+
+  static std::optional<uint64_t> evaluate(const Expression& expression, const Registers& registers,
+                                          std::optional<uint64_t> frame, Memory& memory);
+
+  Expression frame_;
+  std::vector<std::pair<unsigned, Expression>> saved_;
+};
+
+}  // namespace gputap::unwind

@@ -1,0 +1,47 @@
+// Turns a thread's registers and stack into the places in code that led there. It needs no frame
+// pointers, and nothing from the process but its files.
+#pragma once
+
+#include "unwind/code_file.h"
+
+namespace gputap::unwind {
+
+struct Frame {
+  CodeFile* file;    // null outside any mapping that we know
+  uint64_t address;  // in the file's own terms; of a caller, inside its call instruction
+  uint64_t stack_pointer;
+  uint64_t program_counter;  // of a caller, the return address, which lies below `stack_pointer`
+};
+
+struct Stack {
+  std::vector<Frame> frames;  // innermost first
+  bool is_whole = false;      // it reaches the start of its thread
+};
+
+// Of one process.
+class Unwinder {
+ public:
+  explicit Unwinder(CodeFiles& files) : files_(files) {}
+
+  // Adds what is mapped now. `tid` is any live thread of the process, here and below.
+  void read_mappings(int tid);
+  // It replaces whatever was at these addresses.
+  void map(Mapping mapping);
+  void forget_mappings() { mapped_.clear(); }
+
+  // Only the program counter and the stack pointer must be known.
+  void unwind(int tid, Registers registers, Memory& memory, Stack* stack);
+
+ private:
+  struct Mapped {
+    Mapping mapping;
+    CodeFile* file;  // opened when first met
+  };
+
+  Mapped* find(uint64_t address);
+
+  CodeFiles& files_;
+  std::map<uint64_t, Mapped> mapped_;  // by end
+};
+
+}  // namespace gputap::unwind

@@ -1,0 +1,11 @@
+# As people ship programs: optimised, and with no frame pointers.
+add_compile_options(-O2 -g -fomit-frame-pointer -fno-optimize-sibling-calls)
+
+add_executable(cpu_target target.c)
+target_link_libraries(cpu_target PRIVATE pthread ${CMAKE_DL_LIBS})
+
+foreach(name first second)
+  add_library(${name} SHARED plugin.c)
+  target_compile_definitions(${name} PRIVATE NAME=in_${name})
+  set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET default)
+endforeach()
