@@ -1,6 +1,4 @@
 // The life of a CUDA recording: start, pause, and a detach that gives back what it safely can.
-#include <unistd.h>
-
 #include <mutex>
 
 #include "cuda/activity.h"
@@ -14,7 +12,6 @@ namespace gputap::cuda {
 namespace {
 
 using callbacks::settings;
-constexpr uint64_t kSecond = 1'000'000'000;
 
 // The program's threads only ever try this lock, so they never wait for the worker.
 struct Life {
@@ -31,13 +28,6 @@ struct Life {
 };
 
 Life& life() { return forever<Life>(); }
-
-template <class Condition>
-bool wait_until(Condition is_met, uint64_t patience) {
-  for (const uint64_t deadline = host->now() + patience; !is_met(); usleep(1000))
-    if (host->now() > deadline) return false;
-  return true;
-}
 
 // Under the lock.
 void review_errands() {

@@ -2,30 +2,12 @@
 // name.
 #pragma once
 
-#include <cstdint>
+#include "backends/field.h"
 
 namespace gputap::cuda {
 
-struct EnumValue {
-  int64_t value;
-  const char* name;
-};
-
-struct Field {
-  enum Kind : uint8_t { kOpaque, kSigned, kUnsigned, kPointer, kFloat, kEnum, kDim3, kText };
-  enum Place : uint8_t {
-    kInParameters,
-    kOutput,  // behind the pointer at `offset`, once the call has succeeded
-    kMember,  // at `member_offset` behind that pointer
-  };
-  const char* name;
-  const char* type;
-  const EnumValue* values;
-  uint16_t offset, member_offset;
-  uint8_t size;
-  Kind kind;
-  Place place;
-};
+using backends::EnumValue;
+using backends::Field;
 
 struct CallInfo {
   const char* name;  // as CUPTI spells it, with its version

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cuda/captures.h"
+#include "backends/captures.h"
 #include "cuda/code_objects.h"
 #include "cuda/plans.h"
 #include "cuda/traffic.h"

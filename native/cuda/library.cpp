@@ -1,34 +1,13 @@
 #include "cuda/library.h"
 
-#include <link.h>
-
 #include <string_view>
 #include <vector>
 
 namespace gputap::cuda {
 
-const Host* host;
 Cupti cupti;
 
 namespace {
-
-// The paths of the loaded libraries whose names begin so.
-std::vector<std::string> loaded(std::string_view prefix) {
-  struct Search {
-    std::string_view prefix;
-    std::vector<std::string> found;
-  } search{prefix, {}};
-  dl_iterate_phdr(
-      [](dl_phdr_info* file, size_t, void* raw) {
-        auto& search = *static_cast<Search*>(raw);
-        const std::string_view path = file->dlpi_name;
-        if (path.substr(path.rfind('/') + 1, search.prefix.size()) == search.prefix)
-          search.found.emplace_back(path);
-        return 0;
-      },
-      &search);
-  return search.found;
-}
 
 int driver_major() {
   int version = 0;
@@ -58,20 +37,6 @@ std::vector<std::string> candidates() {
     paths.push_back(folder + "libcupti.so.12");
   }
   return paths;
-}
-
-void claim_threads_of(const void* function) {
-  dl_iterate_phdr(
-      [](dl_phdr_info* file, size_t, void* address) {
-        for (int i = 0; i < file->dlpi_phnum; ++i) {
-          const auto& segment = file->dlpi_phdr[i];
-          const uintptr_t start = file->dlpi_addr + segment.p_vaddr;
-          if (segment.p_type == PT_LOAD && uintptr_t(address) - start < segment.p_memsz)
-            host->set_vendor_code(start, segment.p_memsz);
-        }
-        return 0;
-      },
-      const_cast<void*>(function));
 }
 
 std::string bind(void* library, const std::string& path) {

@@ -6,9 +6,11 @@
 
 #include <string>
 
-#include "wire/backend.h"
+#include "backends/process.h"
 
 namespace gputap::cuda {
+
+using namespace backends;
 
 // clang-format off
 #define GPUTAP_CUPTI_NEEDED(X)                                                       \
@@ -35,22 +37,10 @@ struct Cupti {
 
 constexpr uint32_t kCupti12_0 = 18, kCupti12_4 = 22, kCupti12_8 = 26, kCupti13_0 = 130000;
 
-extern const Host* host;
 extern Cupti cupti;
 
 // Returns why it could not, or nothing.
 std::string load_cupti();
 std::string explain(CUptiResult result);
-
-// CUDA calls back during exit, after destructors have run. So nothing here has one.
-template <class State>
-State& forever() {
-  static State* state = new State;
-  return *state;
-}
-
-inline wire::TextId intern(const char* text) {
-  return text ? host->intern(text, std::strlen(text)) : 0;
-}
 
 }  // namespace gputap::cuda

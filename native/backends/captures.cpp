@@ -1,9 +1,9 @@
-#include "cuda/captures.h"
+#include "backends/captures.h"
 
 #include <mutex>
 #include <unordered_map>
 
-namespace gputap::cuda::captures {
+namespace gputap::backends::captures {
 namespace {
 
 constexpr uint64_t kUnknownOrigin = ~uint64_t{0};
@@ -33,11 +33,11 @@ void forget() {
 
 bool any() { return is_active.load(std::memory_order_relaxed); }
 
-bool follow(const Plan& plan, const void* parameters, bool succeeded, bool made_node) {
-  const bool issues_work = plan.role == Plan::kLaunch || plan.role == Plan::kTransfer;
+bool follow(const CallPlan& plan, const void* parameters, bool succeeded, bool made_node) {
+  const bool issues_work = plan.role == CallPlan::kLaunch || plan.role == CallPlan::kTransfer;
   made_node = made_node && issues_work;
-  if (!any() && !made_node && plan.role != Plan::kBeginCapture) return false;
-  if (!plan.stream || (!succeeded && plan.role != Plan::kEndCapture)) return false;
+  if (!any() && !made_node && plan.role != CallPlan::kBeginCapture) return false;
+  if (!plan.stream || (!succeeded && plan.role != CallPlan::kEndCapture)) return false;
 
   State& state = forever<State>();
   std::lock_guard lock(state.mutex);
@@ -45,19 +45,19 @@ bool follow(const Plan& plan, const void* parameters, bool succeeded, bool made_
   const uint64_t event = read_handle(plan.event, parameters);
   // A capture that began before the recording shows itself by its nodes.
   if (made_node) state.streams.emplace(stream, kUnknownOrigin);
-  if (plan.role == Plan::kBeginCapture) state.streams[stream] = stream;
-  if (plan.role == Plan::kStreamWait && state.events.count(event))
+  if (plan.role == CallPlan::kBeginCapture) state.streams[stream] = stream;
+  if (plan.role == CallPlan::kStreamWait && state.events.count(event))
     state.streams.emplace(stream, state.events[event]);
-  if (plan.role == Plan::kEndCapture) {
+  if (plan.role == CallPlan::kEndCapture) {
     end_capture(state.streams, stream);
     end_capture(state.events, stream);
   }
   const auto found = state.streams.find(stream);
   const bool is_captured = found != state.streams.end();
-  if (plan.role == Plan::kEventRecord && is_captured) state.events[event] = found->second;
-  if (plan.role == Plan::kEventRecord && !is_captured) state.events.erase(event);
+  if (plan.role == CallPlan::kEventRecord && is_captured) state.events[event] = found->second;
+  if (plan.role == CallPlan::kEventRecord && !is_captured) state.events.erase(event);
   is_active = !state.streams.empty();
-  return is_captured && plan.role != Plan::kBeginCapture;
+  return is_captured && plan.role != CallPlan::kBeginCapture;
 }
 
-}  // namespace gputap::cuda::captures
+}  // namespace gputap::backends::captures
