@@ -7,6 +7,9 @@
 namespace gputap::agent {
 namespace {
 
+// A chunk that a thread returns has at least this much room.
+constexpr uint32_t kPartialRoom = 256;
+
 uint32_t unused_chunk(wire::Region& region) {
   if (const uint32_t index = region.free_chunks.pop(region.chunks)) return index;
   uint32_t used = region.chunks_used.load();
@@ -27,17 +30,18 @@ void Writer::count_dropped() {
   lose("records_from_signal_handlers", 1, "the handler interrupted another record");
 }
 
-// Leaves room for any record, except after a thread's first, which is short.
-bool take_chunk(Thread& thread) {
+// Returned chunks go first: the collector frees only full ones, so they would use up the pool.
+bool take_chunk(Thread& thread, uint32_t size) {
   wire::Region& region = *thread.region;
   seal_chunk(thread);
-  const uint32_t index = unused_chunk(region);
+  uint32_t index = size <= kPartialRoom ? region.partial_chunks.pop(region.chunks) : 0;
+  if (!index) index = unused_chunk(region);
   if (!index) return false;
   thread.chunk = &region.chunks[index];
-  thread.used = 0;
+  thread.used = thread.chunk->committed.load(std::memory_order_relaxed);
   if (thread.is_announced) return true;
   announce(thread);
-  return take_chunk(thread);
+  return take_chunk(thread, size);
 }
 
 // Short threads share chunks, or each would cost a whole one until the collector came.
@@ -56,7 +60,7 @@ bool join_recording(Thread& thread) {
 }
 
 void return_chunk(Thread& thread) {
-  if (!thread.chunk || thread.used > wire::kMaxRecordSize - 256) return seal_chunk(thread);
+  if (!thread.chunk || thread.used > wire::kMaxRecordSize - kPartialRoom) return seal_chunk(thread);
   thread.region->partial_chunks.push(thread.region->chunks, thread.chunk - thread.region->chunks);
   thread.chunk = nullptr;
   thread.used = wire::kMaxRecordSize;

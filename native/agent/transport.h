@@ -6,7 +6,7 @@
 namespace gputap::agent {
 
 bool join_recording(Thread& thread);
-bool take_chunk(Thread& thread);
+bool take_chunk(Thread& thread, uint32_t size);
 void return_chunk(Thread& thread);
 
 // Gives the calling thread sole use of its state, if there is a recording.
@@ -45,7 +45,7 @@ class Writer {
 
 // Room for a record of `size` bytes, or null if the collector is behind.
 inline char* reserve(Thread& thread, uint32_t size) {
-  if (thread.used + size > wire::kMaxRecordSize && !take_chunk(thread)) return nullptr;
+  if (thread.used + size > wire::kMaxRecordSize && !take_chunk(thread, size)) return nullptr;
   return thread.chunk->data + thread.used;
 }
 

@@ -102,7 +102,8 @@ class Threads:
 
     def _predates(self, thread: _Thread) -> bool:
         facts = self._context.facts
-        is_older = (thread.start or 0) < facts.start_ns
+        # /proc rounds a start down to a tick.
+        is_older = (thread.start or 0) + _CLOCK_TICK_NS <= facts.start_ns
         return facts.is_attached and not thread.is_start_seen and is_older
 
     def _read_records(self) -> None:
