@@ -72,9 +72,14 @@ class Output:
 
 def _print_answers(processes: "Sequence[ProcessTrace]") -> None:
     from gputap.analysis.summary import summarize
+    from gputap.analysis.why import why
     from gputap.cli.summary import print_summary
+    from gputap.cli.why import print_why
 
     print_summary(summarize(processes), top=_ROWS_SHOWN, file=sys.stderr)
+    if (verdict := why(processes)).gpus:
+        print_why(verdict, sys.stderr)
+        print(file=sys.stderr)
 
 
 def _print_losses(processes: "Sequence[ProcessTrace]") -> None:
