@@ -4,7 +4,16 @@ import pytest
 
 from gputap.cli.main import main
 
-ANSWERS = ["summary", "summary --by python", "why", "waits", "critical-path", "whatif", "hotspots"]
+ANSWERS = [
+    "summary",
+    "summary --by python",
+    "why",
+    "waits",
+    "critical-path",
+    "whatif",
+    "hotspots",
+    "threads",
+]
 OUTPUTS = [
     "convert -f pftrace csv otf2 rocpd --annotate-pmc --kernel-rename -d {out}",
     "merge -d {out}",

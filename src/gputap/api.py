@@ -16,8 +16,10 @@ if TYPE_CHECKING:
 
     from gputap.analysis.critical_path import CriticalPath
     from gputap.analysis.diff import Diff
+    from gputap.analysis.hotspots import Hotspots
     from gputap.analysis.ranks import Job
     from gputap.analysis.summary import Summary
+    from gputap.analysis.threads import Threads
     from gputap.analysis.waits import Waits
     from gputap.analysis.whatif import WhatIf
     from gputap.analysis.why import Verdict
@@ -40,6 +42,18 @@ class Trace:
         from gputap.analysis.why import why
 
         return why(self._processes)
+
+    def threads(self) -> "Threads":
+        """Every thread with its ids and life. `find` looks one up by any id at a time."""
+        from gputap.analysis.threads import threads
+
+        return threads(self._processes)
+
+    def hotspots(self) -> "Hotspots":
+        """The hottest CPU functions, GPU source lines and GPU instructions."""
+        from gputap.analysis.hotspots import hotspots
+
+        return hotspots(self._processes)
 
     def waits(self) -> "Waits":
         """Each stream wait and host synchronisation, with what it waited for and for how long."""
@@ -119,7 +133,7 @@ class Trace:
         write_report(self._processes, Path(path), whole=whole)
 
     def table(self, name: str) -> "dict[str, NDArray[Any]]":
-        """`kernels`, `copies`, `regions` or `marks` as numpy columns. An unknown number is -1."""
+        """`kernels`, `copies`, `regions`, `marks` or `metrics` as numpy columns. Unknown is -1."""
         from gputap.store.user_tables import read_table
 
         return read_table(self._processes, name)

@@ -42,8 +42,14 @@ class Thread:
     name: str | None
     start_ns: int | None
     end_ns: int | None
-    internal_id: int | None = None
+    internal_id: int
+    sequent_id: int | None
     is_tool: bool = False
+    pthread: int | None = None
+    parent: int | None = None
+    """The `row` of the thread that made it."""
+    predates: bool = False
+    cpu_ns: int | None = None
 
 
 @dataclass(frozen=True)

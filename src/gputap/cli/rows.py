@@ -11,13 +11,13 @@ from gputap.cli.output import print_table
 Item = TypeVar("Item")
 
 
-def add_top_option(parser: argparse.ArgumentParser) -> None:
+def add_top_option(parser: argparse.ArgumentParser, default: int = 20) -> None:
     parser.add_argument(
         "--top",
         type=_count,
-        default=20,
+        default=default,
         metavar="N",
-        help="rows in a table (default: 20; 0 is all)",
+        help=f"rows in a table (default: {default}; 0 is all)",
     )
 
 

@@ -82,6 +82,10 @@ class Devices:
     def architectures(self) -> set[str]:
         return {self._context.texts[row.get("architecture", 0)] for row in self._devices.values()}
 
+    def used(self) -> set[int]:
+        """The rows of the GPUs that were given work."""
+        return {stream["agent_id"] for stream in self._streams.values() if "agent_id" in stream}
+
     def uuids(self) -> dict[str, int]:
         """Each GPU's row, by its UUID."""
         texts = self._context.texts

@@ -12,6 +12,7 @@ from gputap.ingest.context import Context
 from gputap.ingest.devices import Devices
 from gputap.ingest.gpu_work import GpuWork
 from gputap.ingest.markers import Markers
+from gputap.ingest.metrics import Metrics
 from gputap.ingest.pc_samples import PcSamples
 from gputap.ingest.process import describe_process
 from gputap.ingest.spans import completed_and_open
@@ -58,6 +59,7 @@ def write_spool(spool: Spool, writer: DatabaseWriter) -> None:
         samples.add(records)
     work.finish()
     samples.finish(work)
+    Metrics(context, devices).finish()
     devices.finish()
     threads.finish()
     describe_process(context)

@@ -1,7 +1,7 @@
 """GPU use and metrics, reduced to a fixed number of points."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gputap._native.sqlite import Ints
 from gputap.analysis.gpu_use import gpu_use
-from gputap.store.counters import Counters, Series, memory_held
+from gputap.store.counters import every_series
 from gputap.store.reader import ProcessTrace
 from gputap.store.selection import time_span
 
@@ -63,7 +63,7 @@ class OverTime:
         found: dict[tuple[str, str], Metric] = {}
         for process in self._processes:
             peaks: dict[tuple[str, str, int, int], NDArray[np.float64]] = {}
-            for series in _every_series(process):
+            for series in every_series(process):
                 key = series.name, series.unit, series.agent, series.thread
                 peak = peaks.setdefault(key, np.full(len(self._seconds), np.nan))
                 slots = np.searchsorted(self._edges(process)[1:-1], series.time, "right")
@@ -94,11 +94,3 @@ def _selected_span(processes: Sequence[ProcessTrace]) -> tuple[int, int]:
     if window := processes[0].tables.window:
         start, end = max(start, window.start_ns), min(end, window.end_ns)
     return start, max(start, end)
-
-
-def _every_series(process: ProcessTrace) -> Iterator[Series]:
-    yield from memory_held(process)
-    if not process.tables.is_empty("rocpd_pmc_event"):
-        counters = Counters(process)
-        for part in process.parts():
-            yield from counters.over_time(part)

@@ -14,11 +14,12 @@ from gputap.analysis.gpu_hotspots import gpu_hotspots
 from gputap.analysis.launch_stacks import NO_STACK, gpu_time_by_python_line
 from gputap.analysis.ranks import ranks
 from gputap.analysis.summary import summarize
+from gputap.analysis.threads import threads
 from gputap.analysis.waits import waits
 from gputap.analysis.whatif import whatif
 from gputap.analysis.why import why
 from gputap.export.files import staged
-from gputap.export.labels import process_label, thread_label
+from gputap.export.labels import process_label
 from gputap.model import format_duration
 from gputap.report import charts
 from gputap.report.over_time import OverTime
@@ -40,7 +41,7 @@ def write_report(processes: Sequence[ProcessTrace], path: Path, *, whole: bool =
         lstrip_blocks=True,
     )
     templates.filters |= {"duration": format_duration, "cut": _cut, "count": "{:,}".format}
-    templates.globals |= {"most_rows": _MOST_ROWS, "thread_label": thread_label}
+    templates.globals |= {"most_rows": _MOST_ROWS}
     plotly = resources.files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8")
     with staged(path.parent, input_files(processes)) as stage:
         page = templates.get_template("page.html").render(
@@ -73,7 +74,7 @@ def _answers(processes: Sequence[ProcessTrace], whole: bool) -> dict[str, Any]:
         "cpu_flame": charts.flame("CPU time", cpu_flame(processes, _MOST_BOXES)),
         "hotspots": gpu_hotspots(processes),
         "job": ranks(processes) if len(processes) > 1 else None,
-        "threads": [(p.info, thread) for p in processes for thread in p.threads.values()],
+        "threads": threads(processes),
         "has_metrics": not all(process.tables.is_empty("rocpd_pmc_event") for process in processes),
         "metric_charts": list(map(charts.metric, over_time.metrics())),
     }

@@ -109,16 +109,13 @@ class Catalog:
 
     @cached_property
     def threads(self) -> dict[int, Thread]:
-        ours = {
-            row["id"]: (row["internal_id"], bool(row["is_tool"]))
-            for row in self.tables.rows("gputap_thread")
-        }
-        return {
-            row: Thread(
-                row, r["tid"], r["name"], r["start"] or None, r["end"] or None, *ours.get(row, ())
-            )
-            for row, r in self._by_id("rocpd_info_thread").items()
-        }
+        """Other tools number no threads, so theirs count from the main one, by their starts."""
+        ours, rows = self._by_id("gputap_thread"), self._by_id("rocpd_info_thread")
+        order = sorted(
+            (r["tid"] != self.info.pid, r["start"] or 0, r["tid"], row) for row, r in rows.items()
+        )
+        numbers = {key[-1]: number for number, key in enumerate(order)}
+        return {row: _thread(r, ours.get(row), numbers[row]) for row, r in rows.items()}
 
     @cached_property
     def tool_threads(self) -> Ints:
@@ -179,3 +176,19 @@ class Catalog:
             found.append(np.stack([chunk["id"], self.codes(chunk["string"].tolist())]))
         ids, codes = np.concatenate(found, axis=1)
         return ids, codes
+
+
+def _thread(row: dict[str, Any], ours: dict[str, Any] | None, number: int) -> Thread:
+    common = row["id"], row["tid"], row["name"], row["start"] or None, row["end"] or None
+    if ours is None:
+        return Thread(*common, internal_id=number, sequent_id=number)
+    return Thread(
+        *common,
+        internal_id=ours["internal_id"],
+        sequent_id=ours["sequent_id"],
+        is_tool=bool(ours["is_tool"]),
+        pthread=ours["pthread"] % 2**64 if ours["pthread"] else None,
+        parent=ours["parent_id"],
+        predates=bool(ours["predates"]),
+        cpu_ns=ours["cpu_ns"],
+    )

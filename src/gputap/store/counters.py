@@ -109,6 +109,14 @@ def memory_held(process: ProcessTrace) -> Iterator[Series]:
             yield Series(name, "bytes", owner, NULL, times, held)
 
 
+def every_series(process: ProcessTrace) -> Iterator[Series]:
+    yield from memory_held(process)
+    if not process.tables.is_empty("rocpd_pmc_event"):
+        counters = Counters(process)
+        for part in process.parts():
+            yield from counters.over_time(part)
+
+
 def _groups(*columns: Ints) -> Iterator[tuple[list[int], Ints]]:
     """Each distinct row, and where it occurs."""
     codes, distinct = distinct_rows(*columns)

@@ -9,17 +9,36 @@ from numpy.typing import NDArray
 from gputap.errors import UsageError
 from gputap.model import NULL
 from gputap.store.columns import Copies, Events, Kernels, Regions, Work, map_rows
+from gputap.store.counters import Series, every_series
 from gputap.store.reader import ProcessTrace
 
-TABLES = ("kernels", "copies", "regions", "marks")
+TABLES = ("kernels", "copies", "regions", "marks", "metrics")
 UNKNOWN = -1
 
 
 def read_table(processes: Sequence[ProcessTrace], name: str) -> dict[str, NDArray[Any]]:
     if name not in TABLES:
         raise UsageError(f"there is no table {name!r}; choose from {', '.join(TABLES)}")
-    pieces = [_columns(process, getattr(process, name)) for process in processes]
+    if name == "metrics":
+        none = Series("", "", NULL, NULL, np.empty(0, np.int64), np.empty(0))
+        pieces = [_values(p, series) for p in processes for series in (none, *every_series(p))]
+    else:
+        pieces = [_columns(process, getattr(process, name)) for process in processes]
     return {key: np.concatenate([piece[key] for piece in pieces]) for key in pieces[0]}
+
+
+def _values(process: ProcessTrace, series: Series) -> dict[str, NDArray[Any]]:
+    agent, rank, count = process.agents.get(series.agent), process.info.rank, len(series.time)
+    order = np.argsort(series.time, kind="stable")
+    return {
+        "name": np.full(count, series.name, object),
+        "unit": np.full(count, series.unit, object),
+        "time_ns": series.time[order],
+        "value": series.value[order],
+        "pid": np.full(count, process.info.pid),
+        "rank": np.full(count, UNKNOWN if rank is None else rank),
+        "gpu": np.full(count, agent.index if agent and agent.type == "GPU" else UNKNOWN),
+    }
 
 
 def _columns(process: ProcessTrace, every: Events) -> dict[str, NDArray[Any]]:

@@ -23,4 +23,8 @@ class Observer(Protocol):
 
 def start_observers(options: RecordOptions) -> list[Observer]:
     observers: list[Observer] = []
+    if options.metrics:
+        from gputap.capture.observers.metrics import MetricsObserver
+
+        observers.append(MetricsObserver(options))
     return observers

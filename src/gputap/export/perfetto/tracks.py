@@ -83,7 +83,7 @@ class Tracks:
         thread = self._process.threads.get(row)
         if thread is None:
             return self.named(self.root, "Unknown thread")
-        name, rank = thread_label(self._process.info, thread), thread.internal_id or 0
+        name, rank = thread_label(self._process.info, thread), thread.internal_id
         if thread.is_tool:
             group = self.named(self.root, "Profiler threads", _LAST)
             return self.named(group, f"{name} {thread.system_tid}", rank)

@@ -1,0 +1,2 @@
+add_executable(short_threads short_threads.c)
+target_link_libraries(short_threads PRIVATE pthread)
