@@ -26,6 +26,9 @@ def profiler(name: str) -> contextlib.AbstractContextManager[object]:
 model = GPT2LMHeadModel(GPT2Config()).cuda().eval()
 tokens = torch.randint(50_000, (1, 32)).cuda()
 with torch.no_grad(), profiler(sys.argv[1]):
+    model(tokens)
+    # Only this thread, so that all programs meet the same noise. The tools' threads stay free.
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     for _ in sys.stdin:
         start = time.perf_counter_ns()
         model(tokens)

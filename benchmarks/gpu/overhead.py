@@ -39,6 +39,8 @@ def launches(folder: Path, run: list[object]) -> None:
         "gputap --standby": Program(*GPUTAP, "run", "--standby", "--", rounds),
         "gputap --flight": Program(*run, "--flight", "1s", "--", rounds),
     }
+    for program in programs.values():
+        program.ask("launch"), program.ask("pin")
     report("One launch of an empty kernel", times := interleave(programs, "launch", 60))
     added(times, "gputap", "bare CUPTI")
     report("One kernel of a GPU-bound job", interleave(programs, "bound", 15))

@@ -3,9 +3,11 @@
 //   launch   the time of one launch of an empty kernel
 //   node     the time of one empty kernel in a replayed graph
 //   bound    the time of one 1 ms kernel, with the GPU kept busy
+//   pin      moves this thread to the last core, so that all programs meet the same noise
 //   stall    launches until the next line comes; the longest gap between two launches
 #include <cuda_runtime.h>
 #include <poll.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <chrono>
@@ -33,6 +35,13 @@ double time_each(int count, Launch launch) {
   return (now() - start) / count;
 }
 
+void pin() {
+  cpu_set_t cores;
+  sched_getaffinity(0, sizeof cores, &cores);
+  for (int core = 0; CPU_COUNT(&cores) > 1; ++core) CPU_CLR(core, &cores);
+  sched_setaffinity(0, sizeof cores, &cores);
+}
+
 int main() {
   float* out;
   cudaStream_t stream;
@@ -42,6 +51,7 @@ int main() {
   const auto launch = [&] { empty<<<1, 1, 0, stream>>>(); };
   for (std::string line; std::getline(std::cin, line);) {
     double result = 0;
+    if (line == "pin") pin();
     if (line == "launch") result = time_each(2000, launch);
     if (line == "bound") result = time_each(20, [&] { work<<<1024, 256, 0, stream>>>(out); });
     if (line == "node" && !nodes) {

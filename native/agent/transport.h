@@ -52,6 +52,9 @@ inline char* reserve(Thread& thread, uint32_t size) {
 inline void commit(Thread& thread, uint32_t size) {
   thread.used += wire::aligned(size);
   thread.chunk->committed.store(thread.used, std::memory_order_release);
+  // The collector's core was the last to touch what comes next.
+  __builtin_prefetch(thread.chunk->data + thread.used + 64, 1);
+  __builtin_prefetch(thread.chunk->data + thread.used + 128, 1);
 }
 
 // Copies a record that already names its thread.

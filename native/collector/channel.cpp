@@ -6,6 +6,7 @@
 
 #include "collector/shared_memory.h"
 #include "export.h"
+#include "wire/records/gpu.h"
 #include "wire/region.h"
 
 using namespace gputap;
@@ -15,6 +16,7 @@ struct Channel {
   std::vector<uint32_t> read = std::vector<uint32_t>(wire::kChunks);
   uint32_t next_chunk = 1;
   uint64_t damaged = 0;
+  uint64_t work = 0, markers = 0;
 };
 
 struct Buffer {
@@ -24,6 +26,12 @@ struct Buffer {
 
 namespace {
 
+bool is_work(const wire::Header& header) {
+  if (header.kind == wire::Call::kKind && header.size >= sizeof(wire::Call))
+    return reinterpret_cast<const wire::Call&>(header).flags & wire::Call::kExpectsWork;
+  return header.kind == wire::Kernel::kKind || header.kind == wire::Copy::kKind;
+}
+
 // Checks the copy, which the program can no longer change, and moves definitions out of it.
 void sort_records(Channel& channel, uint32_t size, Buffer& definitions, Buffer& events) {
   const char* next = events.data + events.size;
@@ -31,6 +39,8 @@ void sort_records(Channel& channel, uint32_t size, Buffer& definitions, Buffer& 
     const wire::Header header = *reinterpret_cast<const wire::Header*>(next);
     const uint32_t length = wire::aligned(header.size);
     if (header.size < sizeof header || length > end - next) return void(++channel.damaged);
+    channel.work += is_work(*reinterpret_cast<const wire::Header*>(next));
+    channel.markers += header.kind == wire::Marker::kKind;
     Buffer& target = header.kind < wire::kFirstEventKind ? definitions : events;
     if (target.data + target.size != next) std::memmove(target.data + target.size, next, length);
     target.size += length;
@@ -86,6 +96,11 @@ GPUTAP_EXPORT bool gputap_channel_drain(Channel* channel, Buffer* definitions, B
   }
   channel->next_chunk = 1;
   return true;
+}
+
+// Changes whenever GPU work is issued or ends. In a program with none, whenever a marker does.
+GPUTAP_EXPORT uint64_t gputap_channel_progress(Channel* channel) {
+  return channel->work ? ~channel->work : channel->markers;
 }
 
 // Copies the calls and ranges that are open now, as records.

@@ -36,17 +36,18 @@ bool clock_is_ours() {
 }
 
 // A flush withholds a buffer until all its work has ended. So buffers are sized to fill several
-// times a second: what a kill can lose stays small, however fast the program launches.
+// times a second: a kill loses little, and a fast program does not pay for many small ones.
 void lend_buffer(uint8_t** buffer, size_t* size, size_t* most_records) {
-  *size = std::clamp(recent_bytes / 8 & ~size_t{4095}, kSmallestBuffer, kLargestBuffer);
+  *size = std::clamp(recent_bytes / 2 & ~size_t{4095}, kSmallestBuffer, kLargestBuffer);
   *buffer = static_cast<uint8_t*>(std::malloc(*size));
   *most_records = 0;
   if (!*buffer) *size = 0;
   buffers_out += *buffer != nullptr;
-  recent_bytes += *size;
 }
 
 void take_buffer(CUcontext context, uint32_t stream, uint8_t* buffer, size_t, size_t used) {
+  const uint64_t unfinished_before = unfinished_records;
+  recent_bytes += used;
   try {
     CUpti_Activity* record = nullptr;
     while (used && cupti.ActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS)
@@ -57,7 +58,8 @@ void take_buffer(CUcontext context, uint32_t stream, uint8_t* buffer, size_t, si
   if (size_t dropped = 0; cupti.ActivityGetNumDroppedRecords(context, stream, &dropped) == 0)
     host->lose("gpu_records_dropped", dropped, "CUPTI had no buffer for them");
   buffers_out -= buffer != nullptr;
-  std::free(buffer);
+  // A launch that is blocked now may yet write to its record.
+  if (unfinished_records == unfinished_before) std::free(buffer);
 }
 
 std::vector<CUpti_ActivityKind> wanted_kinds() {

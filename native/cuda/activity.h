@@ -1,6 +1,8 @@
 // CUPTI's records of GPU work: which kinds are on, and the buffers that carry them.
 #pragma once
 
+#include <atomic>
+
 #include "cuda/library.h"
 
 namespace gputap::cuda::activity {
@@ -9,7 +11,7 @@ namespace gputap::cuda::activity {
 std::string enable(bool is_late);
 void disable();
 void flush();
-// Also hands over work that has not ended, which is then counted as lost.
+// Also hands over work that has not ended, whose times are then never learnt.
 void flush_all();
 void give_up_clock();
 bool has_work_in_flight();
@@ -18,5 +20,6 @@ bool is_displaced();
 
 // In activity_records.cpp.
 void translate(const CUpti_Activity& record, uint64_t not_before);
+extern std::atomic<uint64_t> unfinished_records;
 
 }  // namespace gputap::cuda::activity

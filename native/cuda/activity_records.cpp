@@ -24,14 +24,25 @@ uint32_t device_of(uint32_t context) {
   return context && known >> 32 == context ? uint32_t(known) : wire::kNoDevice;
 }
 
+template <class Theirs>
+void send_unfinished(const Theirs& record, wire::TextId kernel) {
+  auto work = wire::make<wire::Unfinished>();
+  work.time = host->now();
+  work.vendor_id = record.correlationId;
+  work.device = record.deviceId;
+  work.stream = record.streamId;
+  work.kernel = kernel;
+  host->emit(&work.header);
+  ++unfinished_records;
+}
+
 template <class Ours, class Theirs>
-void send_work(Ours& work, const Theirs& record, uint64_t not_before) {
-  if (!record.start || record.end < record.start)
-    return host->lose("gpu_work_unfinished", 1, "it had not ended when the recording did");
+void send_work(Ours& work, const Theirs& record, uint64_t not_before, wire::TextId kernel = 0) {
+  if (!record.start || record.end < record.start) return send_unfinished(record, kernel);
   // Left in CUPTI's buffers by an earlier recording, whose ids mean nothing here.
   if (record.end < not_before) return;
   remember_device(record.contextId, record.deviceId);
-  work.vendor_id = work.vendor_id ? work.vendor_id : record.correlationId;
+  work.vendor_id = record.correlationId;
   work.start = record.start;
   work.end = record.end;
   work.stream = record.streamId;
@@ -50,7 +61,7 @@ void send(const CUpti_ActivityKernel9& record, uint64_t not_before) {
   kernel.scratch_bytes = record.localMemoryPerThread;
   kernel.registers = record.registersPerThread;
   kernel.name = intern(record.name);
-  send_work(kernel, record, not_before);
+  send_work(kernel, record, not_before, kernel.name);
 }
 
 void send(const CUpti_ActivityMemcpy5& record, uint64_t not_before) {
@@ -180,6 +191,8 @@ void send_as(const CUpti_Activity& record, uint64_t not_before) {
 }
 
 }  // namespace
+
+std::atomic<uint64_t> unfinished_records;
 
 void translate(const CUpti_Activity& record, uint64_t not_before) {
   switch (record.kind) {

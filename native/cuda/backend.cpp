@@ -173,6 +173,12 @@ void exit() {
   settings.has_errand = settings.records_calls = settings.expects_work = false;
 }
 
+// A plain flush cannot tell work that runs from work that only shares a buffer with it.
+void probe() {
+  std::lock_guard lock(life().mutex);
+  if (!life().is_out_of_reach) activity::flush_all();
+}
+
 // With this capture range, the program's cudaProfilerStart must be heard while paused.
 void listen_for_profiler_start() {
   const char* range = host->option("capture_range");
@@ -199,7 +205,7 @@ auto guarded() noexcept -> decltype(function()) try {
 }
 
 constexpr Backend kBackend = {"cuda",          guarded<start>, guarded<flush>, guarded<pause>,
-                              guarded<finish>, guarded<exit>,  nullptr};
+                              guarded<finish>, guarded<exit>,  guarded<probe>};
 
 }  // namespace
 

@@ -35,7 +35,8 @@ struct Backend {
   void (*finish)();
   // The program is exiting: hands over all that it can. Nothing is called after it.
   void (*exit)();
-  // May be null. Says how far the GPU has come, for `gputap hang`, without waiting for it.
+  // May be null. For `gputap hang`: sends wire::Unfinished for the work that is known not to have
+  // ended, and hands over all the rest, without waiting for the GPU.
   void (*probe)();
 };
 

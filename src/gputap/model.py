@@ -19,6 +19,8 @@ WORLD_SIZE_VARIABLES = (
     *("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE"),
     *("FLUX_JOB_SIZE", "SLURM_NTASKS"),
 )
+SNAPSHOT_FOLDER = "hang-%Y%m%d-%H%M%S"
+"""Where a flight recorder saves its window when `hang` asks."""
 SAMPLING_CATEGORIES = ("timer_sampling", "overflow_sampling")
 """rocprof-sys stores each frame of a CPU sample as a region of one of these."""
 

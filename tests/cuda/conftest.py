@@ -31,15 +31,16 @@ def launch():
     """Starts program.py, behind the words given. It must end well."""
     with ExitStack() as stack:
 
-        def start(*prefix):
-            target = stack.enter_context(started(*prefix, *PROGRAM))
+        def start(*prefix, **options):
+            target = stack.enter_context(started(*prefix, *PROGRAM, **options))
             assert target.ask("1") == "1"
             targets.append(target)
             return target
 
         targets = []
         yield start
-        assert [target.finish()[0] for target in targets] == [0] * len(targets)
+        for target in targets:
+            assert target.process.returncode == 0 or target.finish()[0] == 0
 
 
 @pytest.fixture

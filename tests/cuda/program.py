@@ -8,6 +8,7 @@ import mmap
 import os
 import select
 import sys
+import threading
 from pathlib import Path
 
 folder = Path(sys.argv[1])
@@ -46,7 +47,27 @@ def open_rival(binding):
     names["rival_library"] = ctypes.CDLL(path, handle=handle(bytes(path), os.RTLD_LAZY))
 
 
-names = Names(start=start, load=load, open_rival=open_rival, keep=repeated.append, ctypes=ctypes)
+def block(stream):
+    """Waits in cudaStreamSynchronize, on a thread of its own, until `release`. Returns its id."""
+    is_inside = threading.Event()
+    inside = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: is_inside.set() or released.wait() - 1)
+    thread = threading.Thread(target=library.fake_synchronize, args=(stream, inside), daemon=True)
+    thread.start()
+    is_inside.wait()
+    return thread.native_id
+
+
+released = threading.Event()
+names = Names(
+    block=block,
+    release=released.set,
+    os=os,
+    start=start,
+    load=load,
+    open_rival=open_rival,
+    keep=repeated.append,
+    ctypes=ctypes,
+)
 if sys.argv[2:]:
     exec(sys.argv[2], {}, names)
     sys.exit()

@@ -113,11 +113,9 @@ def test_a_graph_of_64_nodes_replayed_100_times_gives_6400_kernels(run):
 def test_what_cupti_dropped_or_never_finished_is_counted(run):
     path = run("drop(3); launch(b'done', 7); hold_kernels(1); launch(b'stuck', 7)")
     assert counts(path, "kernels") == {"done": 1}
-    assert losses(path) == {
-        "gpu_records_dropped": 3,
-        "gpu_work_unfinished": 1,
-        "launches_without_gpu_record": 1,
-    }
+    assert losses(path) == {"gpu_records_dropped": 3, "gpu_work_unfinished": 1}
+    unfinished = "SELECT r.name, stream_id FROM gputap_unfinished JOIN regions r USING (stack_id)"
+    assert sql(path, unfinished) == [("cudaLaunchKernel", 7)]
 
 
 def test_a_killed_program_keeps_its_open_call_and_counts_its_pending_launch(run):

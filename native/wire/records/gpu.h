@@ -45,6 +45,18 @@ struct GraphNode {
   uint64_t vendor_id;
 };
 
+// The runtime said at `time` that this work had not ended. No other record of it may come.
+struct Unfinished {
+  static constexpr uint16_t kKind = 19;
+  Header header;
+  uint64_t time;
+  uint64_t vendor_id;
+  uint32_t device;
+  uint32_t stream;
+  TextId kernel;  // mangled; zero for a copy
+  uint32_t unused;
+};
+
 struct Kernel {
   static constexpr uint16_t kKind = 144;
   static constexpr uint32_t kGridCountsWorkItems = 1;  // else it counts blocks

@@ -61,6 +61,7 @@ def _library() -> ctypes.CDLL:
         ("channel_open", c_void_p, (c_int,)),
         ("channel_close", None, (c_void_p,)),
         ("channel_drain", c_bool, (c_void_p, buffer, buffer)),
+        ("channel_progress", c_uint64, (c_void_p,)),
         ("channel_open_spans", None, (c_void_p, buffer)),
         ("channel_losses", None, (c_void_p, buffer)),
         ("channel_refusal", None, (c_void_p, buffer)),
@@ -127,6 +128,10 @@ class Channel:
         while not is_done:
             is_done = self._library.gputap_channel_drain(self._handle, definitions, events)
             yield definitions.view(), events.view()
+
+    def progress(self) -> int:
+        """Changes when what was drained shows that the program is getting on."""
+        return int(self._library.gputap_channel_progress(self._handle))
 
     def open_spans(self) -> bytes:
         return self._read("open_spans")

@@ -11,6 +11,7 @@ from typing import NoReturn
 from gputap._native.channel import encode_options
 from gputap.capture import environment as variables
 from gputap.capture.collector import Collector, Say
+from gputap.capture.inquiries import Inquiries
 from gputap.capture.listener import Listener
 from gputap.capture.options import RecordOptions
 from gputap.capture.runtimes import agent_options
@@ -36,6 +37,7 @@ def launch(
     name: str,
     options: RecordOptions,
     say: Say,
+    hang_after: float | None = None,
 ) -> Ended:
     if Path(environment.get(variables.COLLECTOR) or "/nonexistent").exists():
         raise RecordingError("this process is already under `gputap run`, which records it")
@@ -59,7 +61,8 @@ def launch(
             collector.finish()
             raise CannotStartError(command[0], error) from error
         collector.start_clock()
-        status = _supervise(pid, collector, listener, relay)
+        with closing(Inquiries(collector, listener, hang_after)) as inquiries:
+            status = _supervise(pid, collector, listener, relay, inquiries)
         return Ended(os.waitstatus_to_exitcode(status), collector.finish())
 
 
@@ -73,7 +76,9 @@ def become_on_standby(command: Sequence[str], environment: Mapping[str, str], sa
         raise CannotStartError(command[0], error) from error
 
 
-def _supervise(pid: int, collector: Collector, listener: Listener, relay: SignalRelay) -> int:
+def _supervise(
+    pid: int, collector: Collector, listener: Listener, relay: SignalRelay, inquiries: Inquiries
+) -> int:
     is_working = True
     while True:
         ended, status = os.waitpid(pid, os.WNOHANG)
@@ -82,6 +87,7 @@ def _supervise(pid: int, collector: Collector, listener: Listener, relay: Signal
             if is_working:
                 _admit(pid, collector, listener)
                 pause = collector.step()
+                inquiries.step()
         except Exception as error:
             # Whatever went wrong here, the program must keep its parent, signals and exit status.
             collector.say(f"the recording failed, and the program runs on: {error!r}")

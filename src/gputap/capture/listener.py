@@ -1,4 +1,4 @@
-"""The socket on which the agents of a launched program hand over their shared memory."""
+"""The socket on which a launched program's agents hand over their memory, and `hang` asks."""
 
 import os
 import select
@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 _LONGEST_FOLDER = 70
+QUESTION = b"?"
+"""Then a process id."""
 
 
 class Listener:
@@ -22,6 +24,8 @@ class Listener:
         self._socket.listen(4096)
         self._socket.setblocking(False)
         self._waiting: list[socket.socket] = []
+        self.questions: list[tuple[int, socket.socket]] = []
+        """The process that each is about, and where to answer. Whoever takes one closes it."""
 
     def wait(self, seconds: float) -> None:
         poll = select.poll()
@@ -39,15 +43,19 @@ class Listener:
             pass
         for connection in list(self._waiting):
             try:
-                _, descriptors, _, _ = socket.recv_fds(connection, 1, 1)
+                message, descriptors, _, _ = socket.recv_fds(connection, 32, 1)
             except BlockingIOError:
                 continue
             self._waiting.remove(connection)
-            with connection:
-                credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+            credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
             pid, user, _ = struct.unpack("iII", credentials)
+            is_question = message.startswith(QUESTION)
+            if is_question and user in (0, os.geteuid()) and message[1:].isdigit():
+                self.questions.append((int(message[1:]), connection))
+            else:
+                connection.close()
             try:
-                if user in (0, os.geteuid()) or os.geteuid() == 0:
+                if not is_question and (user in (0, os.geteuid()) or os.geteuid() == 0):
                     yield pid, descriptors[0] if descriptors else None
             finally:
                 for descriptor in descriptors:

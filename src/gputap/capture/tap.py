@@ -23,12 +23,14 @@ class Tap:
         self.state = State(time_ns=facts.start_ns)
         self.disk_error: OSError | None = None
         self.finish_asked_ns: int | None = None
+        self.progress_ns: int | None = None
+        """When GPU work was last issued or ended; with none, when a marker last came."""
         self.backends: set[str] = set()
         self._losses: list[Loss] = []
         self._folder = folder
         self._writer: SpoolWriter | None = None
         self._early_definitions = b""
-        self._maps_read_ns = 0
+        self._maps_read_ns = self._progress = 0
         self._has_worker = True
         stat = proc.Stat.read(pid)
         self._start_ns = stat.start_ns if stat else None
@@ -72,6 +74,10 @@ class Tap:
                     self._open().append(definitions, events)
                 except OSError as error:
                     self._give_up(error)
+        if (progress := self.channel.progress()) != self._progress:
+            self._progress, self.progress_ns = progress, proc.now()
+            if self._writer and self._writer.window:
+                self._writer.window.progress_ns = self.progress_ns
         return moved
 
     def checkpoint(self) -> None:
@@ -131,8 +137,7 @@ class Tap:
 
     def _open(self) -> SpoolWriter:
         if self._writer is None:
-            window = self.facts.options.get("flight")
-            self._writer = SpoolWriter(self._folder, self.facts, float(window) if window else None)
+            self._writer = SpoolWriter(self._folder, self.facts)
             self._writer.append(self._early_definitions, b"")
         return self._writer
 

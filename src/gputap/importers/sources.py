@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 from gputap.errors import TraceError
 from gputap.importers.formats import Format, NoTraceError, identify
+from gputap.model import SNAPSHOT_FOLDER
 from gputap.spool.folder import find_spools
 from gputap.store.reader import read_database
 
@@ -20,6 +21,8 @@ OnError: TypeAlias = Callable[[TraceError], None]
 _INDEX_NAME = "index.yaml"
 _MAY_BE_A_TRACE = re.compile(r"[^.].*\.(db|rocpd|sqlite3?|json|csv|tsv)(\.gz)?", re.I | re.DOTALL)
 _MUST_BE_A_TRACE = re.compile(r".*(_results\.db|\.trace\.json|_trace\.csv)(\.gz)?", re.DOTALL)
+# Hidden folders, and a flight recorder's snapshots, which overlap the recording beside them.
+_PASSED_OVER = re.compile(r"\..*|" + re.sub("%.", r"\\d+", SNAPSHOT_FOLDER), re.DOTALL)
 # rocprofv3 can write one run in all of these. The first holds the most.
 _ONE_RUNS_FORMATS = (Format.ROCPD, Format.ROCPROFV3_JSON, Format.ROCPROFV3_CSV)
 
@@ -86,7 +89,7 @@ def _named(path: Path) -> dict[Path, Format]:
 def _files_under(folder: Path) -> list[Path]:
     found = []
     for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".")]
+        folders[:] = [name for name in folders if not _PASSED_OVER.fullmatch(name)]
         found += [Path(parent, name) for name in names if _MAY_BE_A_TRACE.fullmatch(name)]
     return sorted(found)
 

@@ -49,15 +49,16 @@ class Context:
         return self._tracks[thread, name_id]
 
     def pauses(self) -> list[tuple[int, int]]:
+        """When nothing was recorded, or nothing was kept."""
         gates = self.definitions.rows("Gate")
         changes = [*zip(gates["time"].tolist(), gates["is_open"].tolist(), strict=True)]
         changes += [(time, is_open) for time, is_open in self.state.gates]
         since = self.start_ns if "start_paused" in self.facts.options else None
-        found = []
+        found = [(start, end) for start, end in self.state.forgotten]
         for time, is_open in sorted(changes):
             if is_open and since is not None:
                 found.append((since, time))
                 since = None
             elif not is_open and since is None:
                 since = time
-        return found if since is None else [*found, (since, max(since, self.end_ns))]
+        return sorted(found if since is None else [*found, (since, max(since, self.end_ns))])

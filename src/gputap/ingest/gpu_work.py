@@ -9,6 +9,7 @@ from gputap.ingest.launches import Launches
 from gputap.model import NULL
 from gputap.spool.records import Records, Rows, constant
 from gputap.store.columns import look_up, map_rows, pick
+from gputap.symbols.demangle import demangle
 
 _COPY_NAMES = {
     "HostToHost": "MEMORY_COPY_HOST_TO_HOST",
@@ -47,6 +48,7 @@ class GpuWork:
         self._add_syncs(records.rows("Sync"))
 
     def finish(self) -> None:
+        self._add_unfinished(self._context.definitions.rows("Unfinished"))
         # A flight recorder's window cuts between calls and their work.
         if "flight" not in self._context.facts.options:
             self._writer.lose(
@@ -121,6 +123,24 @@ class GpuWork:
             size=rows["bytes"],
             stream_id=self._devices.streams(rows["stream"], agent),
             **columns,
+        )
+
+    def _add_unfinished(self, rows: Rows) -> None:
+        calls, texts = self._launches.rows(rows["vendor_id"]), self._context.texts
+        self._launches.saw_work(calls)
+        self._writer.insert(
+            "gputap_unfinished",
+            stack_id=pick(self._launches.call_id, calls),
+            stream_id=self._devices.streams(rows["stream"], self._devices.agents(rows["device"])),
+            kernel_name_id=map_rows(
+                lambda n: self._writer.string(demangle(texts[n])) if n else NULL, rows["kernel"]
+            ),
+            seen=rows["time"],
+        )
+        self._writer.lose(
+            "gpu_work_unfinished",
+            len(rows),
+            "it had not ended when the recording did, or when `gputap hang` asked",
         )
 
     def _add_syncs(self, rows: Rows) -> None:

@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import math
 import os
 import shutil
 from collections.abc import Iterator
@@ -58,6 +59,8 @@ class State:
     losses: list[list[Any]] = field(default_factory=list)
     notes: list[list[str]] = field(default_factory=list)
     gates: list[list[int]] = field(default_factory=list)
+    forgotten: list[list[int]] = field(default_factory=list)
+    """The spans of time whose events a flight recorder has deleted."""
     tasks: list[dict[str, Any]] = field(default_factory=list)
     mapped_files: list[str] = field(default_factory=list)
 
@@ -108,6 +111,24 @@ class Spool:
     def save(self, what: Facts | State) -> None:
         name = "facts.json" if isinstance(what, Facts) else "state.json"
         replace_file(self.path / name, json.dumps(asdict(what)).encode())
+
+    def copy_to(self, output_folder: Path, newest_bytes: int | None = None) -> "Spool":
+        """A spool that is still being written. With `newest_bytes`, only its last events."""
+        copy = Spool(output_folder / SPOOLS / self.path.name)
+        copy.path.mkdir(parents=True)
+        room = math.inf if newest_bytes is None else newest_bytes
+        for segment in reversed(self.segments()):
+            # A flight recorder deletes as we go.
+            with suppress(FileNotFoundError):
+                if room > 0:
+                    room -= Path(shutil.copy(segment, copy.path)).stat().st_size
+        # After the events, which refer to them; and facts last, since they make it a spool.
+        for path in sorted(self.path.iterdir(), key=lambda path: path.name == "facts.json"):
+            is_observed = path.name.startswith("samples-")
+            if not path.name.startswith(("events-", ".")) and not (is_observed and newest_bytes):
+                with suppress(FileNotFoundError):
+                    shutil.copy(path, copy.path)
+        return copy
 
     def remove(self) -> None:
         (self.path / "facts.json").unlink(missing_ok=True)

@@ -3,29 +3,26 @@
 import json
 import os
 import tempfile
-import time
-from collections import deque
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 
 from gputap.spool.folder import SPOOLS, Facts, Spool, State, Task, replace_file
+from gputap.spool.window import Window
 
 _SEGMENT_BYTES = 16 << 20
-_SEGMENTS_PER_WINDOW = 10
 
 
 class SpoolWriter:
     """Raises OSError when the disk is full. What was written until then stays readable."""
 
-    def __init__(self, output_folder: Path, facts: Facts, window: float | None = None) -> None:
-        """With a `window` in seconds, older events are deleted."""
+    def __init__(self, output_folder: Path, facts: Facts) -> None:
         self.spool = Spool(_new_folder(output_folder / SPOOLS, f"{facts.pid}-"))
         self.size = 0
-        self._window = window
+        flight = facts.options.get("flight")
+        self.window = Window(float(flight), facts.start_ns) if flight else None
         self._definitions = self.spool.lock() or -1
         self._events = -1
-        self._segments: deque[tuple[Path, float]] = deque()
         self._segment_count = self._segment_size = 0
         self._open_spans = b""
         self.spool.save(facts)
@@ -34,7 +31,8 @@ class SpoolWriter:
         """Both hold whole records."""
         _write(self._definitions, definitions)
         if events:
-            if self._events < 0 or self._segment_is_full():
+            is_old = self.window and self.window.is_time_to_turn()
+            if self._events < 0 or is_old or self._segment_size >= _SEGMENT_BYTES:
                 self._next_segment()
             _write(self._events, events)
         self._segment_size += len(events)
@@ -47,6 +45,7 @@ class SpoolWriter:
         if open_spans != self._open_spans:
             replace_file(self.spool.open_spans, open_spans)
             self._open_spans = open_spans
+        state.forgotten = self.window.forgotten() if self.window else []
         self.spool.save(state)
 
     def close(self) -> None:
@@ -55,24 +54,14 @@ class SpoolWriter:
                 os.close(fd)
         self._definitions = self._events = -1
 
-    def _segment_is_full(self) -> bool:
-        age = time.monotonic() - self._segments[-1][1]
-        is_old = self._window is not None and age > self._window / _SEGMENTS_PER_WINDOW
-        return is_old or self._segment_size >= _SEGMENT_BYTES
-
     def _next_segment(self) -> None:
-        path, now = self.spool.segment(self._segment_count), time.monotonic()
+        path = self.spool.segment(self._segment_count)
         fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         if self._events >= 0:
             os.close(self._events)
         self._events, self._segment_size = fd, 0
         self._segment_count += 1
-        self._segments.append((path, now))
-        # A segment ends when the next begins.
-        while (
-            self._window and len(self._segments) > 1 and self._segments[1][1] < now - self._window
-        ):
-            old, _ = self._segments.popleft()
+        for old in self.window.turn_to(path) if self.window else ():
             self.size -= old.stat().st_size
             old.unlink()
 

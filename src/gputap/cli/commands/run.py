@@ -17,6 +17,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--standby", action="store_true", help="record nothing, but be ready for `gputap attach`"
     )
     parser.add_argument("--flight", type=seconds, metavar="TIME", help="keep only the last TIME")
+    parser.add_argument(
+        "--hang-after",
+        type=seconds,
+        metavar="TIME",
+        help="run `gputap hang` when the program has made no progress for TIME",
+    )
     add_record_options(parser)
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
@@ -32,11 +38,15 @@ def run(arguments: argparse.Namespace) -> int:
     # Python adds to its own environment as it starts.
     environment = proc.environment(os.getpid())
     if arguments.standby:
-        if options != type(options)():
+        if options != type(options)() or arguments.hang_after:
             raise UsageError("--standby records nothing; give these options to `gputap attach`")
         launch.become_on_standby(command, environment, say)
 
-    ended = launch.launch(command, environment, output.folder, output.name, options, say)
+    if arguments.hang_after == 0:
+        raise UsageError("the time of --hang-after must be above zero")
+    ended = launch.launch(
+        command, environment, output.folder, output.name, options, say, arguments.hang_after
+    )
     status = 0
     try:
         if not ended.spools:

@@ -39,6 +39,14 @@ CREATE TABLE gputap_sync{suffix} (
     record_stream_id INTEGER   -- on a wait: the stream of that record
 );
 
+-- GPU work that the runtime reported as not ended. Its times are unknown, so it has no other row.
+CREATE TABLE gputap_unfinished{suffix} (
+    stack_id INTEGER,       -- of the call that issued it
+    stream_id INTEGER,
+    kernel_name_id INTEGER, -- rocpd_string; NULL for a copy
+    seen INTEGER NOT NULL   -- when the runtime said so
+);
+
 -- A kernel that is one rank's part of a collective.
 CREATE TABLE gputap_collective{suffix} (
     id INTEGER PRIMARY KEY, -- the kernel's event_id

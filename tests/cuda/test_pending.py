@@ -1,0 +1,95 @@
+"""What `hang` learns from a recording, and the flight recorder."""
+
+import re
+
+import pytest
+
+from gputap.capture.pending import pending_work
+from support.cli import GPUTAP, gputap_json
+from support.database import counts, databases, losses, sql
+from support.target import wait_for
+
+CHAIN = "hold_kernels(1), launch(b'spin', 3), record(3), wait(8), launch(b'behind', 8)"
+TIME = r"[\d.]+ [mun]?s"
+
+
+@pytest.fixture
+def recorded(launch, tmp_path):
+    def start(*flags, **options):
+        run = launch(*GPUTAP, "run", "-q", "-d", tmp_path / "out", *flags, "--", **options)
+        run.ask(f"start({str(tmp_path)!r}), stream(3), stream(8), launch(b'done', 3)")
+        return run, int(run.ask("os.getpid()"))
+
+    return start
+
+
+def test_a_blocked_call_is_traced_through_an_event_to_the_unfinished_kernel(recorded):
+    run, pid = recorded()
+    run.ask(CHAIN)
+    tid = int(run.ask("block(8)"))
+    found = pending_work(pid)
+    assert [(w.name, w.state, w.stream) for w in found.work] == [
+        ("spin", "unfinished", 3),
+        ("behind", "unfinished", 8),
+    ]
+    (chain,) = found.chains
+    assert (chain.system_tid, chain.call) == (tid, "cudaStreamSynchronize")
+    assert re.fullmatch(
+        "waits in cudaStreamSynchronize for stream 8, which waits for an event recorded on"
+        f" stream 3 after `spin`, launched {TIME} ago",
+        chain.text,
+    )
+
+    # CUPTI reports unfinished work only once.
+    again = pending_work(pid)
+    assert [work.state for work in again.work] == ["unknown"] * 2
+    assert re.search(rf"after `spin`, .* \(unfinished {TIME} ago\)$", again.chains[0].text)
+
+    run.ask("hold_kernels(0), release(), synchronize(8, None)")
+    assert pending_work(pid).work == []
+
+
+def test_work_that_only_shares_a_buffer_with_unfinished_work_is_not_pending(recorded):
+    run, pid = recorded()
+    run.ask("launch(b'done', 8), hold_kernels(1), launch(b'spin', 3), block(3)")
+    found = pending_work(pid)
+    assert [work.name for work in found.work] == ["spin"]
+    assert "for stream 3, which is at `spin`" in found.chains[0].text
+
+
+def test_a_wait_on_an_event_from_before_the_stuck_kernel_is_no_cause(recorded):
+    run, pid = recorded()
+    run.ask("record(3), hold_kernels(1), launch(b'spin', 3), wait(8), block(8)")
+    found = pending_work(pid)
+    assert [work.name for work in found.work] == ["spin"]
+    assert found.chains == []
+
+
+def test_a_process_that_no_run_records_has_no_answer(target):
+    assert pending_work(target.pid) is None
+
+
+def test_a_flight_recorder_keeps_the_stuck_launch_and_is_saved_when_asked(recorded, tmp_path):
+    run, pid = recorded("--flight", "0.3s")
+    first = wait_for(lambda: next(tmp_path.glob("out/.*/*/events-*0000"), None))
+    run.ask("keep(\"launch(b'old', 3)\")")
+    wait_for(lambda: not first.exists())
+    run.ask(f"keep('synchronize(9, None)'), {CHAIN}, block(8)")
+    # The polling goes on for several windows.
+    newest = lambda: int(max(first.parent.glob("events-*")).name[7:])  # noqa: E731
+    stuck_at = newest()
+    wait_for(lambda: newest() > stuck_at + 40)
+    assert len(list(first.parent.glob("events-*"))) < 26
+
+    found = pending_work(pid)
+    assert "after `spin`, launched" in found.chains[0].text
+    assert "is being saved" in found.notes[0]
+    (saved,) = wait_for(lambda: [p for p in databases(tmp_path / "out") if p.stat().st_size])
+    assert list(counts(saved, "kernels")) == ["old"]
+    assert sql(saved, "SELECT count(*) FROM gputap_pause") == [(2,)]
+    assert losses(saved)["gpu_work_unfinished"] == 2
+
+    run.ask("hold_kernels(0), release()")
+    assert run.finish()[0] == 0
+    (final,) = set(databases(tmp_path / "out")) - {saved}
+    assert gputap_json("summary", tmp_path / "out") == gputap_json("summary", final)
