@@ -1,9 +1,10 @@
 """Times `waits` and `critical-path` against the Perfetto export, and at ten times the size.
 
-usage: dependency_graph.py [speed] [scale]
+usage: dependency_graph.py [speed] [scale] [half-scale]
 
-speed  1.5 million events
-scale  15 million events; needs 8 GB of temporary disk and 8 GB of memory
+speed       1.5 million events
+scale       15 million events against 1.5; needs 8 GB of temporary disk and 8 GB of memory
+half-scale  7.5 million against 0.75, in half of that; only when named
 """
 
 import sys
@@ -99,8 +100,8 @@ def speed(folder: Path) -> list[bool]:
     ]
 
 
-def scale(folder: Path) -> list[bool]:
-    small, large = _commands(folder, ROUNDS), _commands(folder, 10 * ROUNDS)
+def scale(folder: Path, rounds: int = ROUNDS) -> list[bool]:
+    small, large = _commands(folder, rounds), _commands(folder, 10 * rounds)
     costs = medians(3, **small, **{f"large {name}": line for name, line in large.items()})
     return [
         holds(
@@ -116,9 +117,9 @@ def main(arguments: list[str]) -> int:
     if arguments[:1] == ["--write"]:
         write_trace(Path(arguments[1]), int(arguments[2]))
         return 0
-    known = {"speed": speed, "scale": scale}
+    known = {"speed": speed, "scale": scale, "half-scale": lambda f: scale(f, ROUNDS // 2)}
     with tempfile.TemporaryDirectory() as folder:
-        results = [known[name](Path(folder)) for name in arguments or known]
+        results = [known[name](Path(folder)) for name in arguments or ("speed", "scale")]
     return 0 if all(map(all, results)) else 1
 
 

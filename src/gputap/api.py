@@ -110,6 +110,7 @@ class Trace:
         annotate_pmc: bool = False,
         group_by_queue: bool = False,
         dependencies: bool | None = None,
+        align_clocks: bool = True,
     ) -> list[Path]:
         """As `gputap convert -f FORMAT -d DIRECTORY -o NAME`. Returns the paths written."""
         from gputap.export.convert import convert
@@ -121,7 +122,9 @@ class Trace:
             by_queue=group_by_queue,
             dependencies=dependencies,
         )
-        converted = convert(self._processes, [format], Path(directory, name), style)
+        converted = convert(
+            self._processes, [format], Path(directory, name), style, aligns_clocks=align_clocks
+        )
         for warning in converted.warnings:
             warnings.warn(warning, stacklevel=2)
         return converted.paths

@@ -13,6 +13,8 @@ from gputap.store.reader import ProcessTrace, input_files
 
 # The UI's engine has 4 GiB in most browsers, and runs out near 6 million annotated slices.
 _UI_SLICES, _UI_BYTES = 4_000_000, 10**9
+# A database keeps each process's own clock, since `ranks` works from that.
+_TIMELINES = frozenset({"pftrace", "csv", "otf2"})
 
 
 @dataclass(frozen=True)
@@ -22,12 +24,22 @@ class Converted:
 
 
 def convert(
-    processes: Sequence[ProcessTrace], formats: Sequence[str], prefix: Path, style: Style
+    processes: Sequence[ProcessTrace],
+    formats: Sequence[str],
+    prefix: Path,
+    style: Style,
+    *,
+    aligns_clocks: bool = True,
 ) -> Converted:
     """The files' paths start with `prefix`. They all appear, or none does."""
     if unknown := [name for name in formats if name not in FORMATS]:
         raise UsageError(f"there is no format {unknown[0]!r}; choose from {', '.join(FORMATS)}")
     warnings = []
+    if aligns_clocks and _TIMELINES.intersection(formats) and len(processes) > 1:
+        from gputap.analysis.ranks.one_clock import one_clock
+
+        aligned = one_clock(processes)
+        processes, warnings = aligned.processes, aligned.notes
     with staged(prefix.parent, input_files(processes)) as stage:
         for name in dict.fromkeys(formats):
             warnings += _write(processes, name, stage, prefix.name, style)

@@ -104,6 +104,7 @@ class _ProcessWriter:
             for rows, track, kind in zip(tables, tracks, kinds, strict=True)
         ]
         columns, names = np.concatenate(pieces, axis=1), self._process.names
+        columns[1:3] = self._process.tables.shifted(columns[1:3])
         lanes, order = self._lanes.assign(*columns[:3], may_nest=may_nest)
         for lane, track, start, end, name, kind in zip(
             lanes[order].tolist(), *columns[:, order].tolist(), strict=True

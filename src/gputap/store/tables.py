@@ -51,10 +51,16 @@ class Tables:
     imported_from: tuple[Path, ...] = ()
     window: Window | None = None
     starts: tuple[int, int] | None = None
+    shift_ns: int = 0
+    """What `shifted` adds. Reads give the stored times."""
     _zones: dict[tuple[str, str], Zones] = field(default_factory=dict, compare=False)
 
     def unselected(self) -> Self:
         return replace(self, window=None, starts=None)
+
+    def shifted(self, times: Ints) -> Ints:
+        """As an export writes them: on the clock of the whole job."""
+        return np.where(times >= 0, times + self.shift_ns, times) if self.shift_ns else times
 
     def has(self, table: str, column: str | None = None) -> bool:
         return table in self.columns and (column is None or column in self.columns[table])

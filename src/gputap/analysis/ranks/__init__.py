@@ -8,7 +8,7 @@ import numpy as np
 
 from gputap._native.sqlite import Ints
 from gputap.analysis.ranks.clocks import Offset, clock_offsets
-from gputap.analysis.ranks.digest import Digest, digest
+from gputap.analysis.ranks.digest import Digest, by_rank, digest
 from gputap.analysis.ranks.matching import Communicator, match
 from gputap.analysis.ranks.straggler import Cause, find_cause, find_straggler, lateness
 from gputap.store.parallel import map_processes
@@ -70,7 +70,7 @@ def compare(
     found: Sequence[Digest], damaged: Sequence[str] = (), wanted: Collection[int] = ()
 ) -> Job:
     """`wanted` are the ranks to expect, if not all of the job's."""
-    digests, notes = _by_rank(found)
+    digests, notes = by_rank(found)
     matched, ambiguous = match(digests)
     offsets = clock_offsets(digests, matched)
     split = _Split()
@@ -137,20 +137,3 @@ class _Split:
         columns = (found.number.tolist(), found.operations, *(column.tolist() for column in times))
         self.collectives += map(Collective, [found.name] * len(first), *columns)
         self.length_ns = max(self.length_ns, int(end.max() - first.min()))
-
-
-def _by_rank(found: Sequence[Digest]) -> tuple[dict[int, Digest], list[str]]:
-    """A rank's children inherit its number, so the one that communicates most stands for it."""
-    ordered = sorted(found, key=lambda digest: (digest.host, digest.pid))
-    if all(digest.rank is None for digest in ordered):
-        working = [digest for digest in ordered if digest.series] or ordered
-        return dict(enumerate(working)), ["no process has a rank, so they count by host and pid"]
-    ordered.sort(key=lambda d: (-sum(map(len, d.series.values())), -sum(d.totals.values())))
-    digests: dict[int, Digest] = {}
-    for each in ordered:
-        if each.rank is not None:
-            digests.setdefault(each.rank, each)
-    chosen = set(map(id, digests.values()))
-    others = sum(bool(each.series) for each in ordered if id(each) not in chosen)
-    text = f"left out {others} processes with collectives that repeat a rank or have none"
-    return digests, [text] if others else []

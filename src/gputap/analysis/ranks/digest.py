@@ -1,9 +1,9 @@
 """The little that comparing ranks needs from each process. It is the map of a map and reduce."""
 
-import copy
 import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from gputap._native.sqlite import Ints, Kind
 from gputap.analysis.graph.search import Mask, groups
 from gputap.analysis.summary import COPIES, KERNELS, tally
 from gputap.model import API_CATEGORIES, MARKER_CATEGORY, NULL, is_collective_kernel
-from gputap.store.columns import Kernels, look_up
+from gputap.store.columns import Kernels, look_up, map_rows
 from gputap.store.reader import ProcessTrace
 
 _MOST_NAMES = 200
@@ -56,12 +56,12 @@ class Digest:
 
 
 def digest(process: ProcessTrace) -> Digest:
-    info, metadata = process.info, process.metadata
-    kernels = copy.copy(process).kernels
-    codes = [c for c in np.unique(kernels.name).tolist() if is_collective_kernel(process.names[c])]
-    is_timed = (kernels.start != NULL) & (kernels.end >= kernels.start)
-    kernels = kernels.take(np.isin(kernels.name, codes) & is_timed)
-    kernels = kernels.take(np.argsort(kernels.start, kind="stable"))
+    return replace(collectives_digest(process), totals=_totals(process))
+
+
+def collectives_digest(process: ProcessTrace) -> Digest:
+    """With no `totals`, which take most of the time."""
+    info, metadata, kernels = process.info, process.metadata, _collective_kernels(process)
     communicator, sequence = _membership(process, kernels)
     series = {
         process.names[code] or None: _series(process, kernels.take(rows), sequence[rows])
@@ -76,8 +76,38 @@ def digest(process: ProcessTrace) -> Digest:
         clock=(info.host, base) if info.host else None,
         series=series,
         unnamed_streams=len(np.unique(kernels.stream[communicator == 0])),
-        totals=_totals(process),
+        totals={},
     )
+
+
+def by_rank(found: Sequence[Digest]) -> tuple[dict[int, Digest], list[str]]:
+    """A rank's children inherit its number, so the one that communicates most stands for it."""
+    ordered = sorted(found, key=lambda digest: (digest.host, digest.pid))
+    if all(digest.rank is None for digest in ordered):
+        working = [digest for digest in ordered if digest.series] or ordered
+        return dict(enumerate(working)), ["no process has a rank, so they count by host and pid"]
+    ordered.sort(key=lambda d: (-sum(map(len, d.series.values())), -sum(d.totals.values())))
+    digests: dict[int, Digest] = {}
+    for each in ordered:
+        if each.rank is not None:
+            digests.setdefault(each.rank, each)
+    chosen = set(map(id, digests.values()))
+    others = sum(bool(each.series) for each in ordered if id(each) not in chosen)
+    text = f"left out {others} processes with collectives that repeat a rank or have none"
+    return digests, [text] if others else []
+
+
+def _collective_kernels(process: ProcessTrace) -> Kernels:
+    """In time order, by their own names whatever the user asked kernels to be called."""
+    plain, pieces = ProcessTrace(process.tables), []
+    for part in plain.parts():
+        rows = part.kernels
+        codes = [c for c in np.unique(rows.name).tolist() if is_collective_kernel(plain.names[c])]
+        is_timed = (rows.start != NULL) & (rows.end >= rows.start)
+        pieces.append(vars(rows.take(np.isin(rows.name, codes) & is_timed)).values())
+    kernels = Kernels(*map(np.concatenate, zip(*pieces, strict=True)))
+    names = map_rows(lambda code: process.code(plain.names[code]), kernels.name)
+    return replace(kernels, name=names).take(np.argsort(kernels.start, kind="stable"))
 
 
 def _membership(process: ProcessTrace, kernels: Kernels) -> tuple[Ints, Ints]:

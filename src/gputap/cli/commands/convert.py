@@ -35,6 +35,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--group-by-queue", action="store_true", help="a track for each hardware queue, not stream"
     )
+    group.add_argument(
+        "--align-clocks",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="put a job's ranks on the first one's clock (default: on)",
+    )
     # We write the file directly, so there is no buffer to size or to overflow.
     buffer = ("backend", "buffer-size", "buffer-fill-policy", "shmem-size-hint")
     ignore(parser, *(f"--perfetto-{name}" for name in buffer))
@@ -56,7 +62,8 @@ def run(arguments: argparse.Namespace) -> int:
         dependencies=arguments.dependencies,
     )
     prefix = output_prefix(arguments)
-    converted = convert(open_trace(arguments), arguments.formats or FORMATS[:1], prefix, style)
+    processes, formats = open_trace(arguments), arguments.formats or FORMATS[:1]
+    converted = convert(processes, formats, prefix, style, aligns_clocks=arguments.align_clocks)
     for line in (*(f"wrote {path}" for path in converted.paths), *converted.warnings):
         say(line)
     return 0

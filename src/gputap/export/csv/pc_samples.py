@@ -29,7 +29,7 @@ def _rows(process: ProcessTrace) -> Iterator[tuple[Cell, ...]]:
         owner = (process.info.pid, process.info.guid)
         for number, time, mask, dispatch, launch, stall, count in zip(
             chunk.instruction.tolist(),
-            known(chunk.timestamp),
+            known(process.tables.shifted(chunk.timestamp)),
             chunk.exec_mask.tolist(),
             known(chunk.dispatch_id),
             known(chunk.stack_id),

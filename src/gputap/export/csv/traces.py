@@ -33,7 +33,7 @@ def _regions(part: ProcessTrace) -> Iterator[Columns]:
     for rows in (part.regions, part.marks):
         (category,) = part.tables.of_events("rocpd_event", rows.event_id, "category_id")
         names = _names(part, part.string_codes(category)), _names(part, rows.name)
-        yield [*names, repeat(part.info.pid), _threads(part, rows.thread), *_identified(rows)]
+        yield [*names, repeat(part.info.pid), _threads(part, rows.thread), *_identified(part, rows)]
 
 
 def _kernels(part: ProcessTrace) -> Iterator[Columns]:
@@ -42,7 +42,7 @@ def _kernels(part: ProcessTrace) -> Iterator[Columns]:
         *(repeat("KERNEL_DISPATCH"), _agents(part, kernels.agent)),
         *(known(kernels.queue), known(kernels.stream), *_graph(part, read)),
         *(_threads(part, kernels.thread), known(kernels.dispatch_id), known(read["kernel_id"])),
-        *(_names(part, kernels.name), *_identified(kernels), _durations(kernels)),
+        *(_names(part, kernels.name), *_identified(part, kernels), _durations(kernels)),
         *_resources(part, read),
         *(known(read[name]) for name in (*_WORKGROUP, *_GRID)),
     ]
@@ -63,7 +63,8 @@ def _counters(part: ProcessTrace) -> Iterator[Columns]:
         *(known(kernels.stack_id), known(kernels.dispatch_id), _agents(part, kernels.agent)),
         *(known(kernels.queue), repeat(part.info.pid), _threads(part, kernels.thread), grid),
         *(known(read["kernel_id"]), _names(part, kernels.name), workgroup, *_resources(part, read)),
-        *(_names(part, found.name), found.value.tolist(), known(kernels.start), known(kernels.end)),
+        *(_names(part, found.name), found.value.tolist()),
+        *_times(part, kernels.start, kernels.end),
     ]
 
 
@@ -73,7 +74,7 @@ def _copies(part: ProcessTrace) -> Iterator[Columns]:
         *(repeat("MEMORY_COPY"), _names(part, copies.name), known(copies.stream)),
         *_graph(part, read),
         *(_agents(part, read["src_agent_id"]), _agents(part, read["dst_agent_id"])),
-        *_identified(copies),
+        *_identified(part, copies),
     ]
 
 
@@ -88,7 +89,7 @@ def _allocations(part: ProcessTrace) -> Iterator[Columns]:
                 for level, verb in zip(kind, operation, strict=True)
             ),
             *(_agents(part, read["agent_id"]), known(read["size"]), addresses),
-            *map(known, (stack_id, read["start"], read["end"])),
+            *(known(stack_id), *_times(part, read["start"], read["end"])),
         ]
 
 
@@ -99,7 +100,7 @@ def _scratch(part: ProcessTrace) -> Iterator[Columns]:
             (f"SCRATCH_MEMORY_{verb.replace('ALLOCATE', 'ALLOC')}" for verb in operation),
             *(_agents(part, read["agent_id"]), known(read["queue_id"])),
             *(_threads(part, read["tid"]), repeat(None)),
-            *map(known, (read["start"], read["end"], read["size"])),
+            *(*_times(part, read["start"], read["end"]), known(read["size"])),
         ]
 
 
@@ -109,7 +110,7 @@ def _hip_events(part: ProcessTrace) -> Iterator[Columns]:
         *(repeat("HIP_EVENT"), _names(part, work.name), _agents(part, work.agent)),
         *(known(work.queue), known(work.stream), _threads(part, work.thread)),
         *(known(read["hip_event_handle"]), known(read["source_queue_id"])),
-        *(*_identified(work), _durations(work)),
+        *(*_identified(part, work), _durations(work)),
     ]
 
 
@@ -117,7 +118,7 @@ def _graph_launches(part: ProcessTrace) -> Iterator[Columns]:
     work, read = part.other_work("rocpd_graph_launch", "graph_exec_id", "kernel_dispatch_count")
     yield [
         *(repeat("GRAPH_LAUNCH"), _agents(part, work.agent), known(work.queue)),
-        *(_threads(part, work.thread), *_identified(work), _durations(work)),
+        *(_threads(part, work.thread), *_identified(part, work), _durations(work)),
         *(known(read["graph_exec_id"]), known(read["kernel_dispatch_count"])),
     ]
 
@@ -153,8 +154,12 @@ def _threads(part: ProcessTrace, rows: Ints) -> Iterable[Cell]:
     return _each(lambda row: part.threads[row].system_tid if row in part.threads else None, rows)
 
 
-def _identified(rows: Events) -> Columns:
-    return [known(rows.stack_id), known(rows.start), known(rows.end)]
+def _identified(part: ProcessTrace, rows: Events) -> Columns:
+    return [known(rows.stack_id), *_times(part, rows.start, rows.end)]
+
+
+def _times(part: ProcessTrace, *columns: Ints) -> Columns:
+    return [known(part.tables.shifted(times)) for times in columns]
 
 
 def _durations(rows: Events) -> Iterable[Cell]:

@@ -66,6 +66,7 @@ class Timeline:
         self.slices = 0
         self.untimed = 0
         self._names = catalog.names
+        self._shifted = catalog.tables.shifted
         self._sequence = sequence
         self._write = write
         self._pending: list[Message] = [{_SEQUENCE_FLAGS: _STATE_CLEARED}]
@@ -138,6 +139,7 @@ class Timeline:
             if field.kind == FieldKind.INTERNED and not isinstance(field.values, Texts):
                 self._intern(_ANNOTATION_VALUES, field.values)
         self.flush()
+        events = replace(events, start=self._shifted(events.start), end=self._shifted(events.end))
         self._write(encode_events(self._sequence, kind, events, order, fields))
 
     def _intern(self, table: int, codes: NDArray[Any]) -> None:
