@@ -9,26 +9,15 @@ from collections import Counter
 import pytest
 
 from gputap.analysis.gpu_hotspots import gpu_hotspots
-from gputap.capture.attach import Attachment
 from gputap.capture.finishing import finish_spools
-from gputap.capture.options import RecordOptions
 from gputap.store.reader import read_database
 from support.cli import GPUTAP, gputap
 from support.database import counts, losses, notes, only_database, sql
+from support.hostile import record
 from support.target import attached, started
 
 pytestmark = [pytest.mark.gpu, pytest.mark.timeout(500)]
 CYCLES = int(os.environ.get("GPUTAP_CYCLES", "4"))
-
-
-def record(pid, folder, seconds=0.15, **options):
-    """As `gputap attach`, without the time that Python takes to start."""
-    chosen = RecordOptions(duration=seconds, **options)
-    attachment = Attachment(pid, folder, "cycle", chosen, False, print)
-    attachment.start()
-    while attachment.step():
-        pass
-    return attachment.finish()
 
 
 def ends_well(target):
@@ -72,7 +61,9 @@ def test_toggling_changes_no_result(workloads, mode, tmp_path):
 def test_a_graph_loop_survives_with_all_its_kernels_recorded(workloads, tmp_path):
     with started(workloads, "graph") as target:
         target.read_line()
-        spools = [record(target.pid, tmp_path, pc_sampling=True) for _ in range(min(CYCLES, 20))]
+        spools = [
+            record(target.pid, tmp_path, 0.15, pc_sampling=True) for _ in range(min(CYCLES, 20))
+        ]
         ends_well(target)
     for (path,) in map(finish_spools, spools):
         each = "SELECT count(*) FROM kernels WHERE stack_id GROUP BY stack_id"
@@ -105,7 +96,7 @@ def profile(target):
 def test_torch_profiler_works_after_us_and_then_we_work_or_refuse_plainly(train, tmp_path):
     with started(sys.executable, train, "eager", 0) as target:
         target.read_line()
-        finish_spools(record(target.pid, tmp_path / "before"))
+        finish_spools(record(target.pid, tmp_path / "before", 0.15))
         kernels = profile(target)
         assert kernels > 5
         after = gputap(
