@@ -13,7 +13,8 @@ class TailWriter {
  public:
   TailWriter(char* place, size_t room) : place_(place), room_(room) {}
 
-  size_t write(const char* name, const MarkerArgument* arguments, int count) {
+  __attribute__((noinline)) size_t write(const char* name, const MarkerArgument* arguments,
+                                         int count) {
     text(name);
     for (int i = 0; i < count; ++i) {
       bytes(&arguments[i].type, 1);
@@ -66,11 +67,24 @@ __attribute__((noinline)) inline wire::TextId send_long_tail(Thread& thread, siz
   return id;
 }
 
+// Most markers are only a short name. Returns the tail's size, or zero if the name is not short.
+inline size_t write_short_name(char* tail, const char* name) {
+  constexpr uint32_t kShort = 24;
+  for (uint32_t size = 0; size < kShort; ++size) {
+    if ((tail[sizeof size + size] = name[size])) continue;
+    std::memcpy(tail, &size, sizeof size);
+    return sizeof size + size;
+  }
+  return 0;
+}
+
 // `marker` has room for wire::kMaxSpanSize.
 inline void write_marker(Thread& thread, wire::Marker* marker, uint32_t flags, const char* name,
                          const MarkerArgument* arguments, int count) {
   constexpr size_t room = wire::kMaxSpanSize - sizeof(wire::Marker);
-  size_t size = TailWriter(reinterpret_cast<char*>(marker + 1), room).write(name, arguments, count);
+  char* tail = reinterpret_cast<char*>(marker + 1);
+  size_t size = name && !count ? write_short_name(tail, name) : 0;
+  if (!size) size = TailWriter(tail, room).write(name, arguments, count);
   marker->long_tail = size > room ? send_long_tail(thread, size, name, arguments, count) : 0;
   if (size > room) size = 0;
   marker->header = {wire::Marker::kKind, uint16_t(sizeof(wire::Marker) + size), thread.serial};

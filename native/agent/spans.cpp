@@ -32,7 +32,7 @@ Frame& frame_at(Thread& thread, uint64_t index) {
 Marker& span_of(Frame& frame) { return *reinterpret_cast<Marker*>(frame.record); }
 static_assert(offsetof(Marker, end) == offsetof(wire::Call, end));
 
-uint32_t take_shared_frame(wire::Region& region) {
+__attribute__((noinline)) uint32_t take_shared_frame(wire::Region& region) {
   if (const uint32_t index = region.free_frames.pop(region.frames)) return index;
   uint32_t used = region.frames_used.load();
   while (used + 1 < wire::kFrames)
@@ -107,7 +107,7 @@ Frame* frame_of(wire::Region& region, Token token) {
 
 }  // namespace
 
-Token enter(const wire::Call* call) {
+__attribute__((flatten)) Token enter(const wire::Call* call) {
   Writer thread;
   if (!thread || (is_paused(*thread->region) && !(call->flags & call->kOutlastsPause))) return 0;
   const uint32_t index = take_frame(*thread);
@@ -128,7 +128,7 @@ wire::Call* open_call(Token token) {
   return frame ? reinterpret_cast<wire::Call*>(frame->record) : nullptr;
 }
 
-void leave(Token token) {
+__attribute__((flatten)) void leave(Token token) {
   if (!token) return;
   Writer thread;
   Frame* frame = thread ? frame_of(*thread->region, token) : nullptr;
@@ -140,7 +140,8 @@ void leave(Token token) {
   retire(*thread, index, true);
 }
 
-void push_range(uint32_t scope, const char* name, const MarkerArgument* arguments, int count) {
+__attribute__((flatten)) void push_range(uint32_t scope, const char* name,
+                                         const MarkerArgument* arguments, int count) {
   Writer thread;
   if (!thread) return;
   // Ranges inside one that has no frame get none either, or the pops would not match.
@@ -153,7 +154,7 @@ void push_range(uint32_t scope, const char* name, const MarkerArgument* argument
   thread->top_range = token % wire::kFrames;
 }
 
-void pop_range(uint32_t scope) {
+__attribute__((flatten)) void pop_range(uint32_t scope) {
   Writer thread;
   if (!thread) return;
   if (thread->unframed_ranges) return void(--thread->unframed_ranges);
@@ -176,7 +177,8 @@ void pop_range(uint32_t scope) {
     lose("ranges_without_start", 1, "they began before the recording, or were popped twice");
 }
 
-Token start_range(const char* name, const MarkerArgument* arguments, int count) {
+__attribute__((flatten)) Token start_range(const char* name, const MarkerArgument* arguments,
+                                           int count) {
   Writer thread;
   return thread ? open_range(*thread, name, arguments, count) : 0;
 }
