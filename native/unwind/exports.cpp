@@ -32,7 +32,7 @@ GPUTAP_EXPORT bool gputap_unwind_thread(void* handle, int tid, const uint64_t* v
   registers.keep_only(known);
   LiveMemory memory(tid);
   process.unwinder.unwind(tid, registers, memory, &process.stack);
-  for (const auto& [file, address, stack_pointer, counter] : process.stack.frames) {
+  for (const auto& [file, address, stack_pointer, saved_at] : process.stack.frames) {
     if (file)
       on_frame(file->path.c_str(), file->fd, file->size, file->modified_ns, address, stack_pointer);
     else

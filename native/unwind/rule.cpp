@@ -54,13 +54,10 @@ std::optional<Rule> Rule::find(Dwarf_CFI* tables, uint64_t address) {
       rule.is_outermost = number == kProgramCounter;
       continue;
     }
-    // libdw gives the place of a value, unless the last step says otherwise.
     Expression expression = copied();
-    if (expression.back().code == DW_OP_stack_value)
-      expression.pop_back();
-    else if (expression.back().code != DW_OP_regx)
-      expression.push_back({DW_OP_deref, 0, 0});
-    rule.saved_.emplace_back(number, std::move(expression));
+    const uint8_t last = expression.back().code;
+    if (last == DW_OP_stack_value) expression.pop_back();
+    rule.saved_.push_back({number, expression, last != DW_OP_stack_value && last != DW_OP_regx});
   }
   return rule;
 }
@@ -69,8 +66,8 @@ const Rule& Rule::by_frame_pointer() {
   static const Rule rule = [] {
     Rule made;
     made.frame_ = {{DW_OP_bregx, kFramePointer, 16}};
-    made.saved_ = {{kFramePointer, {{DW_OP_bregx, kFramePointer, 0}, {DW_OP_deref, 0, 0}}},
-                   {kProgramCounter, {{DW_OP_bregx, kFramePointer, 8}, {DW_OP_deref, 0, 0}}}};
+    made.saved_ = {{kFramePointer, {{DW_OP_bregx, kFramePointer, 0}}, true},
+                   {kProgramCounter, {{DW_OP_bregx, kFramePointer, 8}}, true}};
     return made;
   }();
   return rule;
@@ -81,10 +78,12 @@ Registers Rule::caller(const Registers& registers, Memory& memory) const {
   Registers found = registers;
   found.keep_only(kPreserved);
   found.set(kStackPointer, frame);
-  for (const auto& [number, expression] : saved_) {
-    const std::optional<uint64_t> value = evaluate(expression, registers, frame, memory);
+  for (const auto& [number, expression, gives_place] : saved_) {
+    const std::optional<uint64_t> result = evaluate(expression, registers, frame, memory);
+    const uint64_t place = gives_place ? result.value_or(0) : 0;
+    const std::optional<uint64_t> value = place ? memory.word(place) : result;
     // After an epilogue's `pop`, tables still name the slot, which is then below a stack's copy.
-    if (value || !(kPreserved >> number & 1)) found.set(number, value);
+    if (value || !(kPreserved >> number & 1)) found.set(number, value, place);
   }
   return found;
 }

@@ -33,8 +33,14 @@ class Rule {
   static std::optional<uint64_t> evaluate(const Expression& expression, const Registers& registers,
                                           std::optional<uint64_t> frame, Memory& memory);
 
+  struct Saved {
+    unsigned number;
+    Expression expression;
+    bool gives_place;  // and not the value itself
+  };
+
   Expression frame_;
-  std::vector<std::pair<unsigned, Expression>> saved_;
+  std::vector<Saved> saved_;
 };
 
 }  // namespace gputap::unwind

@@ -56,7 +56,9 @@ void Unwinder::unwind(int tid, Registers registers, Memory& memory, Stack* stack
   while (registers[kProgramCounter] && registers[kStackPointer] &&
          stack->frames.size() < kDeepest) {
     const uint64_t counter = *registers[kProgramCounter], top = *registers[kStackPointer];
-    Frame frame{nullptr, counter - is_caller, top, counter};
+    Frame frame{nullptr, counter - is_caller, top, {}};
+    for (size_t i = 0; i < frame.saved_at.size(); ++i)
+      frame.saved_at[i] = registers.saved_at(kRestored[i]);
     const Rule* rule = nullptr;
     if (Mapped* mapped = find(frame.address)) {
       if (!mapped->file) mapped->file = &files_.open(tid, mapped->mapping);

@@ -2,6 +2,8 @@
 // pointers, and nothing from the process but its files.
 #pragma once
 
+#include <array>
+
 #include "unwind/code_file.h"
 
 namespace gputap::unwind {
@@ -10,7 +12,8 @@ struct Frame {
   CodeFile* file;    // null outside any mapping that we know
   uint64_t address;  // in the file's own terms; of a caller, inside its call instruction
   uint64_t stack_pointer;
-  uint64_t program_counter;  // of a caller, the return address, which lies below `stack_pointer`
+  // Where callees keep its return address and its registers, or zero.
+  std::array<uint64_t, std::size(kRestored)> saved_at;
 };
 
 struct Stack {
@@ -27,7 +30,6 @@ class Unwinder {
   void read_mappings(int tid);
   // It replaces whatever was at these addresses.
   void map(Mapping mapping);
-  void forget_mappings() { mapped_.clear(); }
 
   // Only the program counter and the stack pointer must be known.
   void unwind(int tid, Registers registers, Memory& memory, Stack* stack);

@@ -4,6 +4,14 @@ add_compile_options(-O2 -g -fomit-frame-pointer -fno-optimize-sibling-calls)
 add_executable(cpu_target target.c)
 target_link_libraries(cpu_target PRIVATE pthread ${CMAKE_DL_LIBS})
 
+add_executable(cpu_restricted restricted.c)
+
+if(NOT GPUTAP_SANITIZE)
+  add_executable(cpu_static_target target.c)
+  target_compile_definitions(cpu_static_target PRIVATE STATIC)
+  target_link_options(cpu_static_target PRIVATE -static -pthread LINKER:--eh-frame-hdr)
+endif()
+
 foreach(name first second)
   add_library(${name} SHARED plugin.c)
   target_compile_definitions(${name} PRIVATE NAME=in_${name})

@@ -50,6 +50,12 @@ APART void* worker(void* milliseconds) {
   return (void*)(long)gettid();
 }
 
+#ifdef STATIC
+#define dlopen(path, flags) ((void*)(path))
+#define dlsym(library, name) ((void*)(name))
+#define dlclose(library) (void)(library)
+#endif
+
 APART void* in_plugin(const char* path, const char* name, long milliseconds) {
   void* library = dlopen(path, RTLD_NOW);
   void (*function)(long) = (void (*)(long))dlsym(library, name);

@@ -152,8 +152,12 @@ def _sampled_line(graph: Graph, thread: Ints, start: Ints, end: Ints) -> str:
     stacks, samples = graph.process.stacks, graph.process.stacks.samples
     lines: Counter[str] = Counter()
     for row, its in groups(thread) if len(samples.time) else ():
-        inside = (samples.thread == row) & Spans(start[its], end[its]).contains(samples.time)
-        for stack, count in Counter(samples.stack[inside].tolist()).items():
+        rows, spans = np.flatnonzero(samples.thread == row), Spans(start[its], end[its])
+        time, weight = samples.time[rows], samples.weight_ns[rows]
+        # A running sample is an instant, and a wait an interval.
+        waited, ran = spans.within(time, time + weight), weight * spans.contains(time)
+        inside = np.where(samples.is_running[rows] == 0, waited, ran)
+        for stack, count in sums(np.maximum(samples.stack[rows], 0), inside).items():
             if frames := stacks.frames(stack):
                 own = next((frame for frame in reversed(frames) if frame.source), frames[-1])
                 lines[str(stacks.python_line(stack) or own)] += count

@@ -1,30 +1,34 @@
 """Which code is hot: CPU functions from stack samples, and GPU lines from PC samples."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from gputap.analysis.gpu_hotspots import GpuHotspots, gpu_hotspots
-from gputap.model import NULL
+from gputap.analysis.thread_times import ThreadTime, thread_times
+from gputap.store.columns import distinct_rows
 from gputap.store.reader import ProcessTrace
 from gputap.store.stacks import Frame
 
 _Function = tuple[str, str | None, str]
+_UNKNOWN = Frame("(unknown)", kind="native")
 
 
 @dataclass(frozen=True)
 class HotFunction:
-    """`self` and `total` count samples. `source` is its hottest line, or else its library."""
+    """`self` and `total` count samples. `source` is its hottest line, or else its library.
+
+    `self` counts where it was the innermost of its kind. So a Python function's includes the
+    native code that it called, and those samples are that code's `self` too.
+    """
 
     function: str
     source: str | None
     kind: str
     self: int
     total: int
-    own: int
-    """Of a Python function: `self`, and the native code that it called."""
 
 
 @dataclass(frozen=True)
@@ -32,38 +36,40 @@ class Hotspots(GpuHotspots):
     cpu: list[HotFunction]
     cpu_samples: int
     """Of the program's own threads, while they ran."""
+    threads: list[ThreadTime]
 
 
 def hotspots(processes: Sequence[ProcessTrace]) -> Hotspots:
     innermost: Counter[_Function] = Counter()
-    own: Counter[_Function] = Counter()
     total: Counter[_Function] = Counter()
     lines: dict[_Function, Counter[str | None]] = defaultdict(Counter)
+    samples = 0
     for process in processes:
-        for stack, count in _running_stacks(process).items():
-            frames = process.stacks.frames(stack) or [Frame("(unknown)", kind="native")]
-            innermost[_function(frames[-1])] += count
-            own[_function(next((f for f in frames[::-1] if f.kind == "python"), frames[-1]))] += (
-                count
-            )
+        for frames, count in _running_stacks(process):
+            samples += count
+            python = [frame for frame in frames if frame.kind == "python"]
+            for function in {_function(frame) for frame in (frames[-1], *python[-1:])}:
+                innermost[function] += count
             # A function that recurses counts once, at its innermost line.
             for function, frame in {_function(frame): frame for frame in frames}.items():
                 total[function] += count
                 lines[function][frame.source or frame.module] += count
     functions = [
-        HotFunction(f[0], lines[f].most_common(1)[0][0], f[2], innermost[f], count, own[f])
+        HotFunction(f[0], lines[f].most_common(1)[0][0], f[2], innermost[f], count)
         for f, count in total.items()
     ]
     functions.sort(key=lambda f: (-f.self, -f.total, f.function))
-    return Hotspots(**vars(gpu_hotspots(processes)), cpu=functions, cpu_samples=innermost.total())
+    gpu, threads = gpu_hotspots(processes), thread_times(processes)
+    return Hotspots(**vars(gpu), cpu=functions, cpu_samples=samples, threads=threads)
 
 
-def _running_stacks(process: ProcessTrace) -> dict[int, int]:
-    samples = process.stacks.samples
-    tools = [row["id"] for row in process.tables.rows("gputap_thread", "is_tool")]
-    is_counted = np.isin(samples.is_running, (1, NULL)) & ~np.isin(samples.thread, tools)
-    stacks, counts = np.unique(samples.stack[is_counted], return_counts=True)
-    return dict(zip(stacks.tolist(), counts.tolist(), strict=True))
+def _running_stacks(process: ProcessTrace) -> Iterator[tuple[list[Frame], int]]:
+    """Native frames that were kept apart come last: here they only count for themselves."""
+    stacks, samples = process.stacks, process.stacks.samples
+    is_counted = (samples.is_running != 0) & ~np.isin(samples.thread, process.tool_threads)
+    group, distinct = distinct_rows(samples.stack[is_counted], samples.native_stack[is_counted])
+    for (stack, native), count in zip(distinct, np.bincount(group).tolist(), strict=True):
+        yield stacks.frames(stack) + stacks.frames(native) or [_UNKNOWN], count
 
 
 def _function(frame: Frame) -> _Function:

@@ -4,7 +4,9 @@ It must outlive a crash of the caller, and must not need the caller's GIL. The t
 JSON: the request; `{}` once recording; any line, or none, to stop; and then the databases.
 """
 
+import ctypes
 import json
+import os
 import select
 import subprocess
 import sys
@@ -14,6 +16,8 @@ from typing import Any
 
 from gputap import errors
 from gputap.capture.options import RecordOptions
+
+_PR_SET_PTRACER = 0x59616D61
 
 
 class BackgroundAttach:
@@ -27,6 +31,9 @@ class BackgroundAttach:
             start_new_session=True,
             bufsize=0,
         )
+        if options.cpu_sampling and pid == os.getpid():
+            # Under Yama, a child may read its parent's Python stacks only by leave.
+            ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_ulong(self._process.pid), 0, 0, 0)
         self._send([pid, str(folder.absolute()), name, vars(options), children])
         self._receive()
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from gputap import _native
 from gputap.capture import proc
 from gputap.capture.obstacles import STANDBY_REMEDY
+from gputap.capture.perf_access import check_perf_events
 from gputap.capture.privileges import has_capability, kernel_setting
 from gputap.capture.runtimes import built_runtimes
 from gputap.model import Check
@@ -22,7 +23,7 @@ class Diagnosis:
 
 
 def diagnose() -> Diagnosis:
-    checks = [*_gates(), _ptrace(), _perf_events()]
+    checks = [*_gates(), _ptrace(), check_perf_events()]
     for runtime in built_runtimes().values():
         checks += runtime.checks()
     system = f"Linux {platform.release()} {platform.machine()}, {os.confstr('CS_GNU_LIBC_VERSION')}"
@@ -57,10 +58,3 @@ def _ptrace() -> Check:
     remedy = "" if scope == 3 else "use sudo, or `sysctl kernel.yama.ptrace_scope=0`, or "
     is_allowed = not scope or (is_capable and scope < 3)
     return Check("attach to any process", is_allowed, ", ".join(found), remedy + STANDBY_REMEDY)
-
-
-def _perf_events() -> Check:
-    level = kernel_setting("perf_event_paranoid")
-    return Check(
-        "native CPU stacks", level is not None and level <= 2, f"perf_event_paranoid {level}"
-    )

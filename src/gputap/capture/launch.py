@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from gputap._native.channel import encode_options
 from gputap.capture import environment as variables
+from gputap.capture import proc
 from gputap.capture.collector import Collector, Say
 from gputap.capture.inquiries import Inquiries
 from gputap.capture.listener import Listener
@@ -108,3 +109,14 @@ def _admit(root: int, collector: Collector, listener: Listener) -> None:
             collector.add(pid, memory, is_attached=False, is_root=pid == root)
         except (RecordingError, OSError) as error:
             collector.say(f"process {pid} is not recorded: {error}")
+    if collector.options.cpu_sampling and not (collector.taps or collector.spools):
+        _admit_if_static(root, collector)
+
+
+def _admit_if_static(pid: int, collector: Collector) -> None:
+    """It cannot load the agent, but sampling needs none."""
+    # The kernel maps the vDSO last, after the program and its loader.
+    maps = proc.read(pid, "maps")
+    if b"[vdso]" in maps and b"/ld-" not in maps and not collector.has_stopped:
+        tap = collector.add(pid, None, is_attached=False, is_root=True)
+        tap.lose("agent_refused", "no calls, GPU work or markers: the program is statically linked")

@@ -25,6 +25,7 @@ class Tap:
         self.finish_asked_ns: int | None = None
         self.progress_ns: int | None = None
         """When GPU work was last issued or ended; with none, when a marker last came."""
+        self.sampled_size = 0
         self.backends: set[str] = set()
         self._losses: list[Loss] = []
         self._folder = folder
@@ -43,7 +44,7 @@ class Tap:
 
     @property
     def size(self) -> int:
-        return self._writer.size if self._writer else 0
+        return self.sampled_size + (self._writer.size if self._writer else 0)
 
     @property
     def thread_count(self) -> int:

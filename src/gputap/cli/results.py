@@ -71,11 +71,15 @@ class Output:
 
 
 def _print_answers(processes: "Sequence[ProcessTrace]") -> None:
+    from gputap.analysis.hotspots import hotspots
     from gputap.analysis.summary import summarize
     from gputap.analysis.why import why
+    from gputap.cli.hotspots import print_cpu_hotspots
     from gputap.cli.summary import print_summary
     from gputap.cli.why import print_why
 
+    if any(not process.tables.is_empty("gputap_cpu_sample") for process in processes):
+        print_cpu_hotspots(hotspots(processes), _ROWS_SHOWN, sys.stderr)
     print_summary(summarize(processes), top=_ROWS_SHOWN, file=sys.stderr)
     if (verdict := why(processes)).gpus:
         print_why(verdict, sys.stderr)

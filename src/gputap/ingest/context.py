@@ -1,6 +1,7 @@
 """What the steps of an ingest share."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
@@ -27,7 +28,10 @@ class Context:
         self._cut_files = {spool.definitions.name} if self.definitions.is_cut else set()
 
     def segments(self) -> Iterator[Records]:
-        for path in self.spool.segments():
+        return self.read(self.spool.segments())
+
+    def read(self, paths: list[Path]) -> Iterator[Records]:
+        for path in paths:
             records = Records(path.read_bytes())
             if records.is_cut:
                 self._cut_files.add(path.name)

@@ -9,6 +9,7 @@ from gputap import _native
 from gputap.errors import RecordingError
 from gputap.ingest.calls import Calls
 from gputap.ingest.context import Context
+from gputap.ingest.cpu_samples import write_cpu_samples
 from gputap.ingest.devices import Devices
 from gputap.ingest.gpu_work import GpuWork
 from gputap.ingest.markers import Markers
@@ -61,6 +62,7 @@ def write_spool(spool: Spool, writer: DatabaseWriter) -> None:
     samples.finish(work)
     Metrics(context, devices).finish()
     devices.finish()
+    write_cpu_samples(context, threads)
     threads.finish()
     describe_process(context)
 

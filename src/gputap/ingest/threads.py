@@ -67,6 +67,7 @@ class Threads:
         if end is not None:
             thread.end = end
         thread.name = thread.name or name
+        thread.is_tool |= _is_tool(name) and tid != self._context.facts.pid
 
     def give_name(self, tid: int, time: int, name: str) -> None:
         if thread := self._alive(tid, time, time):

@@ -91,6 +91,9 @@ class Spool:
     def segments(self) -> list[Path]:
         return sorted(self.path.glob("events-*"))
 
+    def cpu_segments(self) -> list[Path]:
+        return sorted(self.path.glob("samples-cpu-*"))
+
     def has_data(self) -> bool:
         files = [*self.segments(), *self.path.glob("open-spans"), *self.path.glob("samples-*")]
         return any(path.stat().st_size for path in files) or bool(self.state().losses)

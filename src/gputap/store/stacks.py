@@ -59,6 +59,8 @@ class CpuSamples:
     weight_ns: Ints
     is_running: Ints
     holds_gil: Ints
+    native_stack: Ints
+    """Where native frames could not be merged into `stack`; else NULL."""
 
 
 class Stacks:
@@ -99,7 +101,7 @@ class Stacks:
         columns = ("tid", "timestamp", "call_stack_id", "weight_ns", "is_running", "holds_gil")
         if not self._tables.has("gputap_cpu_sample"):
             return self._from_regions[0]
-        return CpuSamples(*self._tables.integers("gputap_cpu_sample", *columns))
+        return CpuSamples(*self._tables.integers("gputap_cpu_sample", *columns, "native_stack_id"))
 
     @cached_property
     def _from_regions(self) -> tuple[CpuSamples, StackTree]:
@@ -111,7 +113,7 @@ class Stacks:
         ]
         thread, time, stack, weight = np.array(found, np.int64).reshape(-1, 4).T
         unknown = np.full(len(found), NULL, np.int64)
-        return CpuSamples(thread, time, stack, weight, unknown, unknown), tree
+        return CpuSamples(thread, time, stack, weight, unknown, unknown, unknown), tree
 
     @cached_property
     def _nodes(self) -> dict[int, tuple[int, Frame]]:

@@ -27,4 +27,8 @@ def start_observers(options: RecordOptions) -> list[Observer]:
         from gputap.capture.observers.metrics import MetricsObserver
 
         observers.append(MetricsObserver(options))
+    if options.cpu_sampling:
+        from gputap.capture.observers.cpu import CpuObserver
+
+        observers.append(CpuObserver(options.cpu_sampling, options.flight, bool(options.delay)))
     return observers

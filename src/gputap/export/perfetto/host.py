@@ -71,15 +71,17 @@ def draw_cpu_samples(canvas: Canvas) -> None:
         frames = process.stacks.frames(stack)
         return process.code(frames[-1].function if frames else "(no stack)")
 
-    columns = ("tid", "timestamp", "call_stack_id", "is_running", "holds_gil")
+    numbers = ("is_running", "holds_gil", "wants_gil", "weight_ns")
+    columns = ("tid", "timestamp", "call_stack_id", "native_stack_id", *numbers)
     for chunk in process.tables.chunks("gputap_cpu_sample", dict.fromkeys(columns, "int")):
-        thread, time, stack, is_running, holds_gil = chunk.values()
+        thread, time, stack, native, *_ = chunk.values()
         track = map_rows(lambda row: tracks.named(tracks.thread(row), _SAMPLES_TRACK), thread)
         category = np.full(len(time), process.code("cpu_sample"))
         samples = Slices(process, Events(track, time, time, map_rows(innermost, stack), category))
         samples.labels("stack", canvas.stack_text, stack)
-        samples.numbers("is_running", is_running)
-        samples.numbers("holds_gil", holds_gil)
+        samples.labels("native_stack", canvas.stack_text, native)
+        for name in numbers:
+            samples.numbers(name, chunk[name])
         canvas.timeline.draw_instants(samples)
 
 

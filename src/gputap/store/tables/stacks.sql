@@ -18,7 +18,10 @@ CREATE TABLE gputap_cpu_sample{suffix} (
     tid INTEGER NOT NULL,       -- the rocpd_info_thread row
     timestamp INTEGER NOT NULL,
     call_stack_id INTEGER,      -- gputap_stack
-    weight_ns INTEGER NOT NULL, -- the time that it stands for
+    weight_ns INTEGER NOT NULL, -- the time that it stands for; a wait lasts this long
     is_running INTEGER,
-    holds_gil INTEGER
+    holds_gil INTEGER,
+    wants_gil INTEGER,
+    wants_cpu INTEGER,          -- the sum of recent waits for a CPU
+    native_stack_id INTEGER     -- its native frames, where they did not agree with Python's
 );

@@ -42,11 +42,22 @@ def merge_stacks(
     outer[0] = [frame for frame in outer[0] if not _is_in(_THREAD_STARTER, frame.module)]
     merged: list[Frame] = []
     for callers, frames in zip(outer, python, strict=True):
-        merged += (f for f in callers if not (_is_in(_INTERPRETER, f.module) or _is_plumbing(f)))
+        merged += (f for f in callers if not (is_interpreter(f) or _is_plumbing(f)))
         merged += frames
     if with_leaf:
         merged += [frame for frame in leaf[:-1] if not _is_plumbing(frame)] + leaf[-1:]
     return merged
+
+
+def without_interpreter(native: Sequence[Frame]) -> list[Frame]:
+    """The native frames that a merge would keep. The evaluator stays only as the innermost."""
+    *outer, leaf = _split(native)
+    kept = merge_stacks(native, [[]] * len(outer)) or []
+    return kept if leaf else kept + [f for f in native if f.function == EVALUATOR][-1:]
+
+
+def is_interpreter(frame: Frame) -> bool:
+    return _is_in(_INTERPRETER, frame.module)
 
 
 def _split(native: Sequence[Frame]) -> list[list[Frame]]:

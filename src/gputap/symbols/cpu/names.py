@@ -5,20 +5,20 @@ import os
 import posixpath
 import re
 import threading
-from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from gputap._native.unwind import CodeFile
 from gputap.model import Frame, decode_text
-from gputap.symbols.cpu.elf_layout import Layout, read_layout
+from gputap.symbols.cpu.elf_file import ElfFile
 from gputap.symbols.demangle import demangle
 
 UNKNOWN = Frame("(unknown)", kind="native")
 
 _DEBUG_FOLDER = Path("/usr/lib/debug")
-# What compilers and linkers append to the name of a part or a version of a function.
-_SUFFIX = re.compile(r"(\.(cold|warm|part|isra|constprop|lto_priv|llvm|localalias)(\.\d+)*)+$|@.*")
+# What compilers and linkers append to the name of a part or a copy of a function.
+_SUFFIX = re.compile(r"(\.(cold|warm|part|isra|constprop|lto_priv|llvm|localalias)(\.\d+)*)+$")
 # The processes of a job share their libraries, and are ingested side by side.
 _indexing = threading.Lock()
 
@@ -32,20 +32,23 @@ def frames_at(file: CodeFile, address: int) -> tuple[Frame, ...]:
     if file.path == "[anonymous]":
         return (Frame("(generated code)", module=module, kind="native"),)
     index = _index(file)
-    found = index.look_up(address) if index else []
-    if not found:
-        start = index.layout.function_start(address) if index else address
-        return (Frame(f"{posixpath.basename(module)}+{start:#x}", module=module, kind="native"),)
+    # symbolic calls a function after a symbol at its lowest address, which may be a neighbour's.
+    function = index.function_at(address) if index else None
+    places = index.lines_at(address) if index else []
+    if not function and not places:
+        start = index.elf.function_start(address) if index else address
+        function = f"{posixpath.basename(module)}+{start:#x}"
+    outer = Frame(_plain(function or places[0].symbol), module=module, kind="native")
     return tuple(
         Frame(
-            demangle(_SUFFIX.sub("", place.symbol)),
+            _plain(place.symbol) if depth else outer.function,
             posixpath.normpath(place.full_path) if place.full_path else None,
             place.line or None,
             module,
             "inlined" if depth else "native",
         )
-        for depth, place in enumerate(reversed(found))
-    )
+        for depth, place in enumerate(places)
+    ) or (outer,)
 
 
 def is_readable(file: CodeFile) -> bool:
@@ -53,22 +56,25 @@ def is_readable(file: CodeFile) -> bool:
     return _index(file) is not None
 
 
+def _plain(symbol: str) -> str:
+    return demangle(_SUFFIX.sub("", symbol))
+
+
 class _Index:
     def __init__(self, path: Path, known_as: Path) -> None:
-        from symbolic.exceptions import SymbolicError
+        self.elf = ElfFile(path)
+        self._debug = (
+            self.elf if self.elf.has_lines else _debug_file(self.elf, known_as) or self.elf
+        )
+        self._lines = _line_table(self._debug.path) if self._debug.has_lines else None
 
-        self.layout: Layout = read_layout(path)
-        self._tables: list[Any] = []
-        for source in (*_debug_files(self.layout, known_as), path):
-            try:
-                self._tables.append(_symbol_table(source))
-            except SymbolicError:
-                continue
+    def function_at(self, address: int) -> str | None:
+        return self._debug.function_at(address) or self.elf.function_at(address)
 
-    def look_up(self, address: int) -> list[Any]:
-        """Innermost first."""
-        answers = (table.lookup(max(address - self.layout.base, 0)) for table in self._tables)
-        return next((places for places in answers if places), [])
+    def lines_at(self, address: int) -> list[Any]:
+        """Outermost first."""
+        places = self._lines.lookup(max(address - self.elf.base, 0)) if self._lines else []
+        return places[::-1] if any(place.full_path for place in places) else []
 
 
 def _index(file: CodeFile) -> _Index | None:
@@ -88,24 +94,24 @@ def _make_index(file: CodeFile) -> _Index | None:
     return None
 
 
-def _symbol_table(path: Path) -> Any:
+def _line_table(path: Path) -> Any:
     from symbolic.debuginfo import Archive
+    from symbolic.exceptions import SymbolicError
 
     # By descriptor, since symbolic takes only names that are UTF-8.
-    with path.open("rb") as file:
+    with path.open("rb") as file, suppress(SymbolicError):
         return next(Archive.open(f"/proc/self/fd/{file.fileno()}").iter_objects()).make_symcache()
+    return None
 
 
-def _debug_files(layout: Layout, known_as: Path) -> Iterator[Path]:
+def _debug_file(elf: ElfFile, known_as: Path) -> ElfFile | None:
     """The first of the same build in the places where gdb looks. Nothing is downloaded."""
-    build, folder = layout.build_id, known_as.parent
+    build, folder = elf.build_id, known_as.parent
     places = [_DEBUG_FOLDER / ".build-id" / build[:2] / f"{build[2:]}.debug"]
-    if link := layout.debug_link:
+    if link := elf.debug_link:
         places += [folder / link, folder / ".debug" / link, Path(f"{_DEBUG_FOLDER}{folder}", link)]
     for path in places if build else ():
-        try:
-            if path.is_file() and read_layout(path).build_id == build:
-                yield path
-                return
-        except (OSError, ValueError):
-            continue
+        with suppress(OSError, ValueError):
+            if path.is_file() and (found := ElfFile(path)).build_id == build:
+                return found
+    return None

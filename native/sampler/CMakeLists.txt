@@ -1,0 +1,15 @@
+set(missing "${libdw_missing}")
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  set(missing "an x86-64 machine")
+elseif(GPUTAP_ENABLE_UNWIND MATCHES "^[Oo][Ff][Ff]$" AND NOT GPUTAP_ENABLE_SAMPLER MATCHES "^[Oo][Nn]$")
+  set(missing "the UNWIND gate")
+endif()
+gputap_gate(SAMPLER MISSING "${missing}" DETAIL "${libdw_found}")
+if(NOT GPUTAP_WITH_SAMPLER)
+  return()
+endif()
+
+gputap_add_library(sampler EXPORTS exports.map SOURCES
+  agreement.cpp events.cpp interpreter.cpp output.cpp polling.cpp ring.cpp sampler.cpp target.cpp
+  tasks.cpp)
+target_link_libraries(gputap_sampler PRIVATE pystack unwinder)

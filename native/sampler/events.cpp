@@ -1,0 +1,183 @@
+#include "sampler/events.h"
+
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "sampler/clock.h"
+#include "sampler/registers_x86_64.h"
+
+namespace gputap::sampler {
+namespace {
+
+constexpr size_t kStackBytes = 32 << 10;
+constexpr size_t kSmallestRing = 128 << 10, kUsualRing = 512 << 10, kLargestRing = 4 << 20;
+constexpr size_t kAllSharedRings = 256 << 20;
+// How long we may be kept from reading before samples are lost.
+constexpr uint64_t kSlackNs = 200 * kMillisecond;
+// Opening an event interrupts the CPU on which its thread runs.
+constexpr size_t kMostInherited = 16384;
+
+// `inherit_thread` came with Linux 5.13, after the headers of the oldest system that builds us.
+void keep_from_child_processes(perf_event_attr& attributes, bool is_kept) {
+  auto* flags = &attributes.read_format + 1;
+  *flags = (*flags & ~(1ull << 35)) | uint64_t{is_kept} << 35;
+}
+
+Descriptor open_event(const perf_event_attr& attributes, int tid, int cpu) {
+  return Descriptor(syscall(SYS_perf_event_open, &attributes, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC));
+}
+
+// The rest is for the collector's files and the libraries that we unwind through.
+size_t claim_descriptors() {
+  rlimit limit;
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return limit.rlim_cur - std::min<rlim_t>(limit.rlim_cur, 48 + limit.rlim_cur / 4);
+}
+
+}  // namespace
+
+Subscription::~Subscription() {
+  events_.spare_descriptors_ += ids.size();
+  events_.rings_.erase(ring_.get());
+}
+
+Events::Events(uint64_t period_ns, int epoll) : epoll_(epoll) {
+  perf_event_attr& a = attributes_;
+  a.size = sizeof a;
+  a.type = PERF_TYPE_SOFTWARE;
+  a.config = PERF_COUNT_SW_CPU_CLOCK;
+  a.sample_period = period_ns;
+  a.sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
+                  PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+  a.sample_regs_user = kSampledRegisterMask;
+  a.sample_stack_user = kStackBytes;
+  a.clockid = CLOCK_BOOTTIME;
+  a.use_clockid = a.sample_id_all = a.exclude_hv = a.mmap = a.mmap2 = a.task = a.comm = 1;
+  // Python's stack is read when we wake, and the sooner the likelier that it is still the same.
+  a.wakeup_events = 1;
+  a.inherit = 1;
+  probe();
+}
+
+void Events::probe() {
+  perf_event_attr& a = attributes_;
+  a.disabled = 1;
+  for (const bool is_user_only : {false, true}) {
+    for (const bool is_kept : {true, false}) {
+      a.exclude_kernel = is_user_only;
+      keep_from_child_processes(a, is_kept);
+      refusal_ = open_event(a, 0, -1) ? 0 : errno;
+      if (refusal_) continue;
+      a.disabled = 0;
+      return;
+    }
+  }
+}
+
+size_t Events::wanted_ring_size() const {
+  size_t size = kUsualRing;
+  while (size < kLargestRing && size / kStackBytes * period_ns() < kSlackNs) size *= 2;
+  return size;
+}
+
+void Events::watch(Ring& ring) {
+  // By edge, since the event of a thread that has ended is ready for good.
+  epoll_event interest{EPOLLIN | EPOLLET, {}};
+  epoll_ctl(epoll_, EPOLL_CTL_ADD, ring.fd(), &interest);
+  rings_.insert(&ring);
+}
+
+bool Events::map_shared_rings(size_t size) {
+  perf_event_attr owner{};
+  owner.size = sizeof owner;
+  owner.type = PERF_TYPE_SOFTWARE;
+  owner.config = PERF_COUNT_SW_DUMMY;
+  owner.clockid = CLOCK_BOOTTIME;
+  owner.use_clockid = owner.exclude_kernel = owner.exclude_hv = owner.disabled = 1;
+  for (int cpu = 0, count = sysconf(_SC_NPROCESSORS_CONF); cpu < count; ++cpu) {
+    Descriptor event = open_event(owner, getpid(), cpu);
+    if (!event && errno == ENODEV) continue;
+    std::unique_ptr<Ring> ring = event ? Ring::map(event, size) : nullptr;
+    if (!ring) return by_cpu_.clear(), false;
+    by_cpu_.emplace_back(cpu, std::move(ring));
+  }
+  return true;
+}
+
+void Events::make_shared_rings() {
+  const size_t cpus = sysconf(_SC_NPROCESSORS_CONF);
+  size_t size = wanted_ring_size();
+  while (size > kUsualRing && size * cpus > kAllSharedRings) size /= 2;
+  while (size >= kSmallestRing && !map_shared_rings(size)) size /= 2;
+  for (const auto& [cpu, ring] : by_cpu_) watch(*ring);
+  spare_descriptors_ -= by_cpu_.size();
+}
+
+bool Events::can_inherit(size_t threads) {
+  if (!std::exchange(has_claimed_, true)) spare_descriptors_ = claim_descriptors();
+  // With room for the rings, and for threads that are born while we open the others' events.
+  const size_t needed = (threads + threads / 8 + 2) * sysconf(_SC_NPROCESSORS_CONF);
+  if (refusal_ || needed > std::min(spare_descriptors_, kMostInherited)) return false;
+  if (!std::exchange(has_tried_sharing_, true)) make_shared_rings();
+  return !by_cpu_.empty();
+}
+
+std::unique_ptr<Subscription> Events::subscribe(int tid, bool is_inherited) {
+  auto made = std::make_unique<Subscription>(*this);
+  const auto fail = [&](int error) {
+    made.reset();
+    errno = error;
+    return nullptr;
+  };
+  const auto count = [&](int fd) {
+    ioctl(fd, PERF_EVENT_IOC_ID, &made->ids.emplace_back());
+    --spare_descriptors_;
+  };
+  if (refusal_) return fail(refusal_);
+  if (spare_descriptors_ < (is_inherited ? by_cpu_.size() : 1)) return fail(EMFILE);
+  if (is_inherited) {
+    for (const auto& [cpu, ring] : by_cpu_) {
+      const Descriptor& event = made->descriptors_.emplace_back(open_event(attributes_, tid, cpu));
+      if (!event || ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, ring->fd()) != 0)
+        return fail(errno);
+      count(event.get());
+    }
+    return made;
+  }
+  perf_event_attr alone = attributes_;
+  alone.inherit = 0;
+  keep_from_child_processes(alone, false);
+  Descriptor event = open_event(alone, tid, -1);
+  if (!event) return fail(errno);
+  // Small, since there are hundreds of them.
+  for (size_t size = wanted_ring_size() / 4; size >= kSmallestRing && !made->ring_; size /= 2)
+    made->ring_ = Ring::map(event, size);
+  if (!made->ring_) return fail(ENOMEM);
+  count(made->ring_->fd());
+  watch(*made->ring_);
+  return made;
+}
+
+const std::vector<Record>& Events::take() {
+  // One limit for all rings, so that no sample comes before the mapping that it lies in.
+  const uint64_t until = now();
+  records_.clear();
+  for (Ring* ring : rings_) ring->take(until, records_);
+  std::stable_sort(records_.begin(), records_.end(),
+                   [](const Record& a, const Record& b) { return a.time < b.time; });
+  return records_;
+}
+
+void Events::release() {
+  for (Ring* ring : rings_) ring->release();
+}
+
+}  // namespace gputap::sampler

@@ -1,0 +1,70 @@
+// Opens perf events within the limits on descriptors and on locked memory.
+//
+// An event that new threads inherit must be bound to one CPU, so it takes threads x CPUs
+// descriptors; those of all processes write into one ring for each CPU. Where that is too many,
+// each thread gets one event with a ring of its own, when we learn of it.
+#pragma once
+
+#include <optional>
+#include <set>
+
+#include "sampler/ring.h"
+
+namespace gputap::sampler {
+
+class Events;
+
+// What samples one thread, and perhaps its descendants. Closed when dropped.
+class Subscription {
+ public:
+  explicit Subscription(Events& events) : events_(events) {}
+  ~Subscription();
+
+  std::vector<uint64_t> ids;
+
+ private:
+  friend class Events;
+  Events& events_;
+  std::vector<Descriptor> descriptors_;
+  std::unique_ptr<Ring> ring_;
+};
+
+class Events {
+ public:
+  // Each ring is added to `epoll`.
+  Events(uint64_t period_ns, int epoll);
+
+  // Why the kernel refuses even an event on our own process, or zero.
+  int refusal() const { return refusal_; }
+  bool sees_kernel() const { return !attributes_.exclude_kernel; }
+  uint64_t period_ns() const { return attributes_.sample_period; }
+
+  // Ask before subscribing. It raises our limit on descriptors.
+  bool can_inherit(size_t threads);
+  // Null with errno set if it is refused.
+  std::unique_ptr<Subscription> subscribe(int tid, bool is_inherited);
+
+  // All records until now, in time order. They stay good until `release`.
+  const std::vector<Record>& take();
+  void release();
+
+ private:
+  friend class Subscription;
+
+  void probe();
+  void make_shared_rings();
+  bool map_shared_rings(size_t size);
+  void watch(Ring& ring);
+  size_t wanted_ring_size() const;
+
+  perf_event_attr attributes_{};
+  int epoll_;
+  int refusal_ = 0;
+  size_t spare_descriptors_ = 0;
+  bool has_claimed_ = false, has_tried_sharing_ = false;
+  std::vector<std::pair<int, std::unique_ptr<Ring>>> by_cpu_;
+  std::set<Ring*> rings_;
+  std::vector<Record> records_;
+};
+
+}  // namespace gputap::sampler

@@ -1,0 +1,179 @@
+// The thread that samples all processes of a recording. The Python side is _native/sampler.py.
+//
+// It runs in the collector, since Yama lets only a program's ancestors read its memory.
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/timerfd.h>
+
+#include <algorithm>
+#include <mutex>
+#include <random>
+#include <thread>
+
+#include "export.h"
+#include "sampler/clock.h"
+#include "sampler/target.h"
+
+namespace gputap::sampler {
+namespace {
+
+constexpr uint64_t kFlushPeriodNs = kSecond / 5;
+// Waits are long or many, so they need no higher rate than this.
+constexpr uint64_t kShortestWaitPeriodNs = 10 * kMillisecond;
+// The kernel's timer cannot jitter. An odd period keeps it out of step with a program's round one;
+// it is the shorter, since programs overshoot theirs.
+constexpr double kDetuning = 0.98371;
+
+// Never closed: names are read through these descriptors when the spools are ingested.
+unwind::CodeFiles& code_files() {
+  static auto* files = new unwind::CodeFiles;
+  return *files;
+}
+
+// Since Linux 6.12, a thread that asks for short turns gets a CPU sooner when it wakes.
+void ask_for_prompt_wakeups() {
+  struct {
+    uint32_t size, policy;
+    uint64_t flags;
+    int32_t nice;
+    uint32_t priority;
+    uint64_t runtime, deadline, period;
+  } wish{sizeof wish, SCHED_OTHER, 0, getpriority(PRIO_PROCESS, 0), 0, kMillisecond / 10, 0, 0};
+  syscall(SYS_sched_setattr, 0, &wish, 0);
+}
+
+class Sampler {
+ public:
+  Sampler(double hertz, uint64_t window_ns)
+      : events(kSecond / hertz * kDetuning, epoll_.get()), window_ns_(window_ns) {
+    epoll_event interest{EPOLLIN | EPOLLET, {}};
+    epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, timer_.get(), &interest);
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    thread_ = std::thread([this] { run(); });
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  }
+
+  ~Sampler() {
+    {
+      const std::lock_guard lock(mutex_);
+      is_ending_ = true;
+      poll_at(now());
+    }
+    thread_.join();
+  }
+
+  void watch(int pid, const char* folder) {
+    const std::lock_guard lock(mutex_);
+    targets_[pid] = std::make_unique<Target>(pid, events, code_files(), Output(folder, window_ns_));
+    if (targets_.size() == 1) poll_at(now());
+  }
+
+  uint64_t size(int pid) {
+    const std::lock_guard lock(mutex_);
+    return targets_.at(pid)->output.size();
+  }
+
+  int unwatch(int pid, bool* has_run) {
+    const std::lock_guard lock(mutex_);
+    drain();
+    const std::unique_ptr<Target> target = std::move(targets_.extract(pid).mapped());
+    target->poll(poll_interval());
+    target->finish();
+    *has_run = target->output.has_running_samples();
+    return target->output.error();
+  }
+
+ private:
+  void run() {
+    pthread_setname_np(pthread_self(), "gputap-sampler");
+    ask_for_prompt_wakeups();
+    for (epoll_event ready[64];;) {
+      epoll_wait(epoll_.get(), ready, std::size(ready), -1);
+      const std::lock_guard lock(mutex_);
+      if (is_ending_) return;
+      drain();
+      if (now() >= next_poll_) poll();
+    }
+  }
+
+  void drain() {
+    for (const Record& record : events.take())
+      for (const auto& [pid, target] : targets_)
+        if (target->owns(record.event)) target->handle(record);
+    events.release();
+  }
+
+  uint64_t poll_interval() const {
+    const bool stands_in = std::any_of(targets_.begin(), targets_.end(), [](const auto& entry) {
+      return entry.second->has_unsampled_threads();
+    });
+    return std::max(events.period_ns(), stands_in ? 0 : kShortestWaitPeriodNs);
+  }
+
+  void poll() {
+    const uint64_t start = now(), interval = poll_interval();
+    const bool is_flushing = start >= next_flush_;
+    if (is_flushing) next_flush_ = start + kFlushPeriodNs;
+    for (const auto& [pid, target] : targets_) {
+      target->poll(interval);
+      if (is_flushing) target->output.flush();
+      drain();
+    }
+    // However many threads there are, polling leaves half of our time for samples.
+    const uint64_t pause = std::uniform_int_distribution(interval / 2, interval * 3 / 2)(random_);
+    poll_at(start + std::max(pause, 2 * (now() - start)));
+  }
+
+  void poll_at(uint64_t time) {
+    const itimerspec when{{}, {time_t(time / kSecond), long(time % kSecond)}};
+    timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &when, nullptr);
+    next_poll_ = time;
+  }
+
+  Descriptor epoll_{epoll_create1(EPOLL_CLOEXEC)};
+  Descriptor timer_{timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC)};
+
+ public:
+  Events events;
+
+ private:
+  const uint64_t window_ns_;
+  std::mutex mutex_;
+  std::map<int, std::unique_ptr<Target>> targets_;
+  std::minstd_rand random_;
+  uint64_t next_poll_ = 0, next_flush_ = 0;
+  bool is_ending_ = false;
+  std::thread thread_;
+};
+
+}  // namespace
+}  // namespace gputap::sampler
+
+using gputap::sampler::Sampler;
+
+GPUTAP_EXPORT Sampler* gputap_sampler_open(double hertz, uint64_t window_ns) {
+  return new Sampler(hertz, window_ns);
+}
+
+GPUTAP_EXPORT int gputap_sampler_refusal(Sampler* sampler) { return sampler->events.refusal(); }
+
+GPUTAP_EXPORT bool gputap_sampler_sees_kernel(Sampler* sampler) {
+  return sampler->events.sees_kernel();
+}
+
+GPUTAP_EXPORT void gputap_sampler_watch(Sampler* sampler, int pid, const char* folder) {
+  sampler->watch(pid, folder);
+}
+
+GPUTAP_EXPORT uint64_t gputap_sampler_size(Sampler* sampler, int pid) { return sampler->size(pid); }
+
+// Returns why not all could be written, or zero.
+GPUTAP_EXPORT int gputap_sampler_unwatch(Sampler* sampler, int pid, bool* has_run) {
+  return sampler->unwatch(pid, has_run);
+}
+
+GPUTAP_EXPORT void gputap_sampler_close(Sampler* sampler) { delete sampler; }

@@ -1,0 +1,80 @@
+// One process that is sampled. Perf events tell where its threads run (target.cpp); polling /proc
+// tells where they wait, and stands in for the events of threads that have none (polling.cpp).
+#pragma once
+
+#include <unordered_set>
+
+#include "sampler/agreement.h"
+#include "sampler/events.h"
+#include "sampler/interpreter.h"
+#include "sampler/output.h"
+#include "sampler/tasks.h"
+
+namespace gputap::sampler {
+
+class Target {
+ public:
+  Target(int pid, Events& events, unwind::CodeFiles& files, Output output);
+
+  bool owns(uint64_t event) const { return event_ids_.count(event); }
+  void handle(const Record& record);
+  // Call about every `interval_ns`, with no record in hand.
+  void poll(uint64_t interval_ns);
+  bool has_unsampled_threads() const { return has_unsampled_threads_; }
+  // Writes what is still open.
+  void finish();
+
+  Output output;
+
+ private:
+  struct Thread {
+    int own_id;
+    std::string name;
+    uint64_t born = 0;  // zero if before we came
+    bool has_events = false;
+    std::unique_ptr<Subscription> subscription;  // unless it is inherited
+    // A thread born while we opened events may have both its own and its parent's.
+    std::unordered_map<const Ring*, uint64_t> event_by_ring;
+
+    Schedule schedule;
+    uint64_t polled = 0, moved = 0;
+    uint64_t queued_ns = 0, queued_since = 0;
+    bool is_waiting = false;
+    Sample wait;  // grows while the thread stays there
+  };
+
+  void subscribe_all();
+  void subscribe(int tid, Thread& thread);
+  Thread& meet(int tid, uint64_t born);
+  void end(int tid, uint64_t time);
+  void handle_sample(const Record& record);
+  void read_python(int tid, const Thread& thread, unwind::Memory& sampled);
+  bool is_still_there(int tid, const Thread& thread);
+
+  void survey(uint64_t time);
+  void find_threads(uint64_t time);
+  bool poll_thread(int tid, Thread& thread, uint64_t interval_ns);
+  void read_wait(int tid, Thread& thread);
+  void write_wait(Thread& thread);
+  void write_queued(Thread& thread);
+
+  const int pid_;
+  Events& events_;
+  Tasks tasks_;
+  unwind::Unwinder unwinder_;
+  Interpreter interpreter_;
+  const uint64_t started_;
+  std::string image_;
+
+  bool is_inherited_ = false, has_unsampled_threads_ = false, has_lost_records_ = false;
+  std::vector<std::unique_ptr<Subscription>> inherited_, of_ended_threads_;
+  std::unordered_set<uint64_t> event_ids_;
+  std::map<int, Thread> threads_;
+
+  uint64_t next_survey_ = 0, next_listing_ = 0, count_hint_ = 0;
+  int last_quiet_ = 0;
+  Sample sample_;
+  LaterStack before_, after_;
+};
+
+}  // namespace gputap::sampler

@@ -1,0 +1,9 @@
+import pytest
+
+from gputap.capture.perf_access import check_perf_events
+
+
+@pytest.fixture(scope="session")
+def perf():
+    if not (check := check_perf_events()).ok:
+        pytest.skip(check.found)
