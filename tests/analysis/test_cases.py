@@ -13,7 +13,7 @@ from support.recording import recording
 from support.simulated_files import write_simulation
 from support.simulator import Simulation
 
-MS = 1_000_000
+US, MS = 1000, 1_000_000
 SETUP = [("create_stream", name, False) for name in "abc"] + [("create_event", "e")]
 
 
@@ -156,6 +156,30 @@ def test_a_pause_of_the_recording_is_not_blamed_on_the_host(written):
     assert verdict.gpus[0].idle_ns["not_recorded"] == pytest.approx(892 * MS, rel=0.001)
     assert verdict.findings == []
     assert on_path(processes, "unknown") == ["not recorded"]
+
+
+def test_a_slow_loader_needless_fetches_and_a_hidden_slow_kernel_are_each_found(written):
+    def write(trace):
+        stack = trace.writer.stacks.add([Frame("log", "train.py", 7)])
+        for start in range(0, 100 * MS, 20 * MS):
+            trace.copy(
+                start + 10 * US, start + 20 * US, trace.call("cudaMemcpyAsync", start, start + US)
+            )
+            launch = trace.call("cudaLaunchKernel", start + 15 * US, start + 16 * US)
+            trace.kernel("decay", start + 20 * US, start + 2 * MS, launch)
+            for at in range(start + 2 * MS + 100 * US, start + 6 * MS, 200 * US):
+                fetch = trace.call("cudaMemcpyAsync", at, at + US)
+                trace.copy(at + 3 * US, at + 5 * US, fetch, way="DEVICE_TO_HOST")
+                trace.call(
+                    "cudaStreamSynchronize", at + 2 * US, at + 6 * US, more={"call_stack_id": stack}
+                )
+
+    found = {finding.title: finding for finding in why(written(write)).findings}
+    assert found["GPU 0 waited for input"].cost_ns == pytest.approx(4 * 14.1 * MS, rel=0.01)
+    dry = found["GPU 0 ran dry after 99 synchronisations"]
+    assert dry.where == "cudaStreamSynchronize, log (train.py:7)"
+    assert ".item()" in dry.advice
+    assert found["decay takes 100% of the kernels' time"].cost_ns == 5 * 1980 * US
 
 
 def test_samples_say_where_the_host_was_late(written):

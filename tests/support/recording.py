@@ -76,14 +76,14 @@ class Recording:
         )
         return event
 
-    def copy(self, start, end, call=0, stream=1, size=1024):
+    def copy(self, start, end, call=0, stream=1, size=1024, way="HOST_TO_DEVICE"):
         self.writer.insert(
             "rocpd_memory_copy",
             tid=1,
             src_agent_id=1,
             dst_agent_id=GPU,
             stream_id=stream,
-            name_id=self.writer.string("MEMORY_COPY_HOST_TO_DEVICE"),
+            name_id=self.writer.string(f"MEMORY_COPY_{way}"),
             start=start,
             end=end,
             size=size,

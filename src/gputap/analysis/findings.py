@@ -12,7 +12,7 @@ from gputap.analysis import idle
 from gputap.analysis.critical_path import parts_of, step_columns
 from gputap.analysis.graph import Graph
 from gputap.analysis.graph.roles import HOST_SYNCS, Role
-from gputap.analysis.graph.search import groups, sums
+from gputap.analysis.graph.search import Mask, groups, sums
 from gputap.analysis.graph.spans import Spans, split_by_range
 from gputap.analysis.graph.timing import Timing
 from gputap.analysis.speedups import Replayer, Speedup
@@ -23,6 +23,13 @@ from gputap.store.kernel_names import truncate
 WORTHWHILE_SHARE = 0.05
 _MANY = 20
 _SHORT_GAP_NS = 100_000
+_LONG_GAP_NS = 1_000_000
+_LONGEST_TITLE_NAME = 60
+_COPY_IN, _COPY_OUT = re.compile("HOST_TO_DEVICE|HtoD"), re.compile("DEVICE_TO_HOST|DtoH")
+_INPUT_ADVICE = (
+    "The input comes too slowly: give the loader more workers, prefetch, or read faster."
+    " --cpu-sampling shows what the thread did meanwhile."
+)
 _START_UP_ADVICE = "The runtime starts up, or loads code, in an early call. --start looks past it."
 _SLOW_CALL_ADVICE = {
     r"Malloc|Alloc|Free": "Allocate once and reuse the memory, or use a caching allocator.",
@@ -44,7 +51,9 @@ class Finding:
 
 def idle_findings(graph: Graph, gpu: str, time: idle.GpuTime) -> Iterator[Finding]:
     gaps, work, names, pid = time.gaps, graph.work, graph.process.names, graph.process.info.pid
-    yield from _host_late(graph, gpu, gaps)
+    is_for_input = _is_for_input(graph, gaps)
+    yield from _host_late(graph, gpu, gaps.take(is_for_input), is_for_input=True)
+    yield from _host_late(graph, gpu, gaps.take(~is_for_input), is_for_input=False)
     yield from _drains(graph, gpu, gaps)
     if cost := time.idle_ns[idle.COPYING]:
         copies = work.take((work.agent == time.agent) & ~work.is_kernel)
@@ -71,21 +80,49 @@ def idle_findings(graph: Graph, gpu: str, time: idle.GpuTime) -> Iterator[Findin
 
 
 def kernel_findings(timing: Timing) -> Iterator[Finding]:
-    graph = timing.graph
+    graph, pid = timing.graph, timing.graph.process.info.pid
     parts = [p for p in parts_of(step_columns(timing), graph.process.names) if p.kind == "kernel"]
     parts = [part for part in parts[:2] if part.total_ns >= WORTHWHILE_SHARE * graph.length_ns]
     for part in parts:
         finish, _ = Replayer(timing).finish([Speedup("", "kernel", part.name.__eq__, 2)])
         advice = f"Twice as fast, it would save {format_duration(graph.end_ns - finish)}. "
-        if is_collective_kernel(part.name):
-            advice += "Some of it may be waiting for other ranks: see `gputap ranks`."
-        else:
-            advice += "Record with --pc-sampling, and `gputap hotspots` shows its slow lines."
-        title = f"{truncate(part.name)} is on the critical path"
-        yield Finding(title, part.total_ns, part.name, advice, graph.process.info.pid)
+        title = f"{_short(part.name)} is on the critical path"
+        yield Finding(title, part.total_ns, part.name, advice + _next_step(part.name), pid)
+
+    # A late host hides a slow kernel, which is then the next thing to mend.
+    kernels = graph.work.take(graph.work.is_kernel)
+    code, cost = next(iter(sums(kernels.name, kernels.duration).items()), (0, 0))
+    name, share = graph.process.names[code], cost / max(int(kernels.duration.sum()), 1)
+    if share > 1 / 3 and not parts:
+        title = f"{_short(name)} takes {share:.0%} of the kernels' time"
+        advice = f"It is mostly off the critical path, until the rest is mended. {_next_step(name)}"
+        yield Finding(title, cost, name, advice, pid)
 
 
-def _host_late(graph: Graph, gpu: str, gaps: idle.Gaps) -> Iterator[Finding]:
+def _short(kernel: str) -> str:
+    name = truncate(kernel)
+    return name if len(name) <= _LONGEST_TITLE_NAME else name[: _LONGEST_TITLE_NAME - 1] + "…"
+
+
+def _next_step(kernel: str) -> str:
+    if is_collective_kernel(kernel):
+        return "Some of it may be waiting for other ranks: see `gputap ranks`."
+    return "Record with --pc-sampling, and `gputap hotspots` shows its slow lines."
+
+
+def _copies(graph: Graph, direction: re.Pattern[str]) -> Mask:
+    codes = [code for code, name in enumerate(graph.process.names) if direction.search(name)]
+    return ~graph.work.is_kernel & np.isin(graph.work.name, codes)
+
+
+def _is_for_input(graph: Graph, gaps: idle.Gaps) -> Mask:
+    """Long gaps that end, again and again, when the host at last asks for a copy to the GPU."""
+    asked = pick(graph.calls.start, graph.work.call[gaps.work], 0)
+    found: Mask = _copies(graph, _COPY_IN)[gaps.work] & (asked > gaps.start + _LONG_GAP_NS)
+    return found & (found.sum() >= 3)
+
+
+def _host_late(graph: Graph, gpu: str, gaps: idle.Gaps, is_for_input: bool) -> Iterator[Finding]:
     late = np.flatnonzero(gaps.issued > gaps.start)
     launch = graph.work.call[gaps.work[late]]
     thread = graph.thread_of(launch)
@@ -101,8 +138,11 @@ def _host_late(graph: Graph, gpu: str, gaps: idle.Gaps) -> Iterator[Finding]:
             return
         its = marker == code
         detail, advice = _host_detail(graph, launch[gap[its]], start[its], end[its])
-        where = ", ".join(filter(None, [names[code], detail])) or "unmarked host code"
-        title = f"{gpu} waited for the host" + (f" in {names[code]}" if code else "")
+        awaited, place = "the host", "unmarked host code"
+        if is_for_input:
+            awaited, place, advice = "input", "before copies to the GPU", _INPUT_ADVICE
+        where = ", ".join(filter(None, [names[code], detail])) or place
+        title = f"{gpu} waited for {awaited}" + (f" in {names[code]}" if code else "")
         yield Finding(title, cost, where, advice, graph.process.info.pid)
 
 
@@ -127,15 +167,21 @@ def _host_detail(graph: Graph, launch: Ints, start: Ints, end: Ints) -> tuple[st
         process.names[name] if share > total / 5 else ""
     )
     if not detail:
-        events = calls.event_id[launch]
-        (stacks,) = process.tables.of_events("gputap_call", events, "call_stack_id", missing=0)
-        distinct, inverse = np.unique(stacks, return_inverse=True)
-        stack = int(distinct[np.argmax(np.bincount(inverse, (end - start) * (stacks > 0)))])
-        detail = f"before {line}" if (line := process.stacks.python_line(stack)) else ""
+        detail = f"before {line}" if (line := _costliest_line(graph, launch, end - start)) else ""
     if len(start) >= _MANY and np.sum((end - start)[end - start < _SHORT_GAP_NS]) > total / 2:
         return detail, "The GPU outruns the launches: fuse kernels, batch more, or capture a graph."
     advice = "Make this host code faster, or run it while the GPU works, as a prefetch does."
     return detail, advice if detail else f"{advice} Record with --cpu-sampling to see its stacks."
+
+
+def _costliest_line(graph: Graph, calls: Ints, costs: Ints) -> str:
+    process, events = graph.process, graph.calls.event_id[calls]
+    (stacks,) = process.tables.of_events("gputap_call", events, "call_stack_id", missing=0)
+    lines: Counter[str] = Counter()
+    for stack, cost in sums(np.maximum(stacks, 0), costs).items():
+        if line := process.stacks.python_line(stack):
+            lines[str(line)] += cost
+    return max(lines, key=lines.__getitem__, default="")
 
 
 def _largest(names: Ints, times: Ints) -> int:
@@ -179,5 +225,12 @@ def _drains(graph: Graph, gpu: str, gaps: idle.Gaps) -> Iterator[Finding]:
         lost = (gaps.issued - gaps.start)[drained]
         name = graph.process.names[_largest(calls.name[sync[drained]], lost)]
         advice = "Synchronise less often, so that the host can issue work while the GPU runs."
+        culprits, fetches = sync[drained], graph.work.call[_copies(graph, _COPY_OUT)]
+        if np.mean(np.isin(culprits, fetches) | np.isin(culprits - 1, fetches)) > 0.5:
+            advice += " They fetch results, as `.item()`, `.cpu()` and printing a tensor do."
+        if line := _costliest_line(graph, culprits, lost):
+            name = f"{name}, {line}"
+        else:
+            advice += " In Python, --python-stacks gives the line."
         title = f"{gpu} ran dry after {count:,} synchronisations"
         yield Finding(title, int(lost.sum()), name, advice, graph.process.info.pid)

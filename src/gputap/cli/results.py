@@ -82,6 +82,8 @@ def _print_answers(processes: "Sequence[ProcessTrace]") -> None:
         print_cpu_hotspots(hotspots(processes), _ROWS_SHOWN, sys.stderr)
     print_summary(summarize(processes), top=_ROWS_SHOWN, file=sys.stderr)
     if (verdict := why(processes)).gpus:
+        if any(process.losses or process.notes for process in processes):
+            print(file=sys.stderr)
         print_why(verdict, sys.stderr)
         print(file=sys.stderr)
 

@@ -1,5 +1,6 @@
 """Prints the verdict of `why`, which `run` and `attach` also show."""
 
+import re
 import sys
 from typing import TYPE_CHECKING, TextIO
 
@@ -15,9 +16,10 @@ _CAUSES = {
     "copying": "copying",
     "launch_delay": "launch delay",
     "after_last_work": "after its last work",
-    "not_recorded": "around a pause of the recording",
+    "not_recorded": "around a pause of the recording, or held up by gputap",
     "unknown": "not explained by the trace",
 }
+_LOSES_NO_WORK = re.compile("sampl|stack|metrics|ranges")
 _MOST_GPUS = 16
 _LONGEST_PLACE = 120
 
@@ -40,8 +42,9 @@ def print_why(verdict: "Verdict", file: TextIO | None = None) -> None:
         owner = f" (pid {finding.pid})" if is_many else ""
         lines += ["", f"{number}. {_cut(finding.title)}{owner}: {format_duration(finding.cost_ns)}"]
         lines += [f"   Where: {_cut(finding.where)}", f"   {finding.advice}"]
-    if verdict.losses and verdict.gpus:
-        lost = ", ".join(f"{count:,} {name}" for name, count in verdict.losses.items())
+    losses = {name: n for name, n in verdict.losses.items() if not _LOSES_NO_WORK.search(name)}
+    if losses and verdict.gpus:
+        lost = ", ".join(f"{count:,} {name}" for name, count in losses.items())
         lines += ["", f"Work that was lost looks like idle time. This trace lost: {lost}."]
     print("\n".join(map(printable, lines)), file=file or sys.stdout)
 
