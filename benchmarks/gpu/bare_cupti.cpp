@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <ctime>
 #include <initializer_list>
 
 extern "C" int InitializeInjection() {
@@ -16,6 +17,11 @@ extern "C" int InitializeInjection() {
           (std::strstr(name, "Launch") || std::strstr(name, "Synchronize")))
         cuptiEnableCallback(1, subscriber, domain, id);
   }
+  cuptiActivityRegisterTimestampCallback([] {
+    timespec time;
+    clock_gettime(CLOCK_BOOTTIME, &time);
+    return time.tv_sec * uint64_t{1000000000} + time.tv_nsec;
+  });
   cuptiActivityRegisterCallbacks(
       [](uint8_t** buffer, size_t* size, size_t* records) {
         *buffer = static_cast<uint8_t*>(std::malloc(*size = 1 << 20));
@@ -24,7 +30,7 @@ extern "C" int InitializeInjection() {
       [](CUcontext, uint32_t, uint8_t* buffer, size_t, size_t) { std::free(buffer); });
   for (const auto kind : {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
                           CUPTI_ACTIVITY_KIND_MEMSET, CUPTI_ACTIVITY_KIND_MEMORY2,
-                          CUPTI_ACTIVITY_KIND_SYNCHRONIZATION, CUPTI_ACTIVITY_KIND_CUDA_EVENT,
+
                           CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_DEVICE,
                           CUPTI_ACTIVITY_KIND_CONTEXT, CUPTI_ACTIVITY_KIND_STREAM})
     cuptiActivityEnable(kind);

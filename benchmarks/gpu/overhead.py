@@ -54,6 +54,7 @@ def gpt2(run: list[object], parts: list[str], folder: Path) -> None:
     if "gpt2" in parts:
         nsys = [os.environ.get("NSYS", "nsys"), "profile", "--trace=cuda,nvtx", "--sample=none"]
         programs["gputap"] = Program(*run, "--", *model, "none")
+        programs["gputap, with events"] = Program(*run, "--", *model, "none", "event")
         programs["torch.profiler"] = Program(*model, "torch")
         programs["Nsight Systems"] = Program(*nsys, "-o", folder / "nsys", *model, "none")
     if "stacks" in parts:
@@ -63,6 +64,7 @@ def gpt2(run: list[object], parts: list[str], folder: Path) -> None:
     report("One eager GPT-2 step", times := interleave(programs, "", 80))
     for name, peers in (
         ("gputap", ("torch.profiler", "Nsight Systems")),
+        ("gputap, with events", ("torch.profiler", "Nsight Systems")),
         ("gputap --python-stacks", ("torch.profiler with stacks", "Proton")),
     ):
         for peer in peers if name in times else ():

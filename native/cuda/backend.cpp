@@ -3,6 +3,7 @@
 
 #include "cuda/activity.h"
 #include "cuda/callbacks.h"
+#include "cuda/hold.h"
 #include "cuda/pc_sampling.h"
 #include "cuda/rivals.h"
 #include "cuda/traffic.h"
@@ -77,6 +78,9 @@ bool start() {
     return false;
   }
   callbacks::follow_modules(host->option("pc_sampling"));
+  // No kind can be turned on once sampling is.
+  if (host->option("api") && host->option("pc_sampling")) activity::enable_sync_records();
+  settings.defers_sync_records = host->option("api") && !host->option("pc_sampling");
   // Calls come last, so that each recorded launch has its work.
   settings.expects_work = host->option("kernels") != nullptr;
   settings.records_nested = host->option("all_calls") != nullptr;
@@ -212,10 +216,11 @@ constexpr Backend kBackend = {"cuda",          guarded<start>, guarded<flush>, g
 void callbacks::on_safe_point(CUcontext context) {
   std::unique_lock lock(life().mutex, std::try_to_lock);
   if (!lock) return;
+  const Hold hold;
   host->in_vendor_tool(true);
   if (life().wants_samples) {
     if (pc_sampling::is_new(context))
-      traffic.with_threads_held([&] { pc_sampling::enable(context); });
+      settings.sets_up_at_launch = traffic.with_threads_held([&] { pc_sampling::enable(context); });
     life().has_tried_sampling = true;
   } else if (pc_sampling::is_on()) {
     traffic.with_threads_held(pc_sampling::disable_all);
@@ -226,6 +231,14 @@ void callbacks::on_safe_point(CUcontext context) {
   }
   host->in_vendor_tool(false);
   review_errands();
+}
+
+void callbacks::on_need_of_sync_records() {
+  std::unique_lock lock(life().mutex, std::defer_lock);
+  if (!wait_until([&] { return lock.try_lock(); }, kSecond / 100)) return;
+  if (settings.defers_sync_records.exchange(false) && life().is_recording &&
+      !life().is_out_of_reach && !activity::is_displaced())
+    activity::enable_sync_records();
 }
 
 void callbacks::on_context_end(CUcontext context) {

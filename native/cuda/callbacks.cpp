@@ -4,6 +4,7 @@
 
 #include "backends/captures.h"
 #include "cuda/code_objects.h"
+#include "cuda/hold.h"
 #include "cuda/plans.h"
 #include "cuda/traffic.h"
 #include "wire/records/gpu.h"
@@ -67,6 +68,15 @@ void abandon_calls(ThreadCalls& thread) {
   thread.depth = 0;
 }
 
+// Until events or a second context are in play, a synchronisation's arguments say all.
+bool needs_sync_records(const Plan& plan, CUcontext context) {
+  static std::atomic<CUcontext> last;
+  if (plan.role == Plan::kEventRecord || plan.role == Plan::kStreamWait) return true;
+  if (plan.role != Plan::kSynchronize || !context) return false;
+  const CUcontext earlier = last.exchange(context, kRelaxed);
+  return earlier && earlier != context;
+}
+
 void on_enter(ThreadCalls& thread, Plan& plan, const CUpti_CallbackData& data) {
   // Runtime calls do not nest, so what is still open has lost its exit.
   if (plan.is_runtime && thread.depth) abandon_calls(thread);
@@ -74,6 +84,8 @@ void on_enter(ThreadCalls& thread, Plan& plan, const CUpti_CallbackData& data) {
   if (depth >= kDeepest) return;
   if (depth == 0) {
     thread.made_node = false;
+    if (settings.defers_sync_records.load(kRelaxed) && needs_sync_records(plan, data.context))
+      on_need_of_sync_records();
     traffic.enter(plan.role == Plan::kSynchronize);
   }
   if (plan.role == Plan::kGraphLaunch || plan.role == Plan::kGraphInstantiate)
@@ -97,6 +109,10 @@ void end_record(const Plan& plan, const CUpti_CallbackData& data, Token token, i
   if (is_captured) call->flags |= call->kIsCaptured;
   if (is_captured || result || !settings.expects_work.load(kRelaxed))
     call->flags &= ~call->kExpectsWork;
+  if (issues_work(plan) && settings.sets_up_at_launch.load(kRelaxed)) {
+    settings.sets_up_at_launch = false;
+    const Hold hold(call->start);
+  }
   if (plan.has_outputs && !result) read_outputs(plan, data.functionParams, *call);
   host->leave(token);
 }

@@ -12,6 +12,8 @@ struct Settings {
   std::atomic<bool> has_errand;  // the next safe point must be reported
   // Sampling stops only at a safe point, so until then launches are recorded even while paused.
   std::atomic<bool> samples_name_launches;
+  std::atomic<bool> defers_sync_records;
+  std::atomic<bool> sets_up_at_launch;  // CUPTI finishes starting to sample inside the next launch
   std::atomic<bool> saw_graph;
 };
 extern Settings settings;
@@ -29,6 +31,7 @@ bool is_subscribed();
 
 // The back end defines these.
 void on_safe_point(CUcontext context);
+void on_need_of_sync_records();
 void on_context_end(CUcontext context);
 void on_module_end();
 void on_fatal_error(const char* message);

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "cuda/hold.h"
 #include "wire/records/code.h"
 
 namespace gputap::cuda::code_objects {
@@ -35,6 +36,7 @@ void add(CUcontext context, const CUpti_ModuleResourceData& module, bool is_new)
   if (!host->recording_id() || !module.pCubin || !cupti.GetCubinCrc) return;
   if (!with_state([&](State& state) { return state.checksums.emplace(module.moduleId, 0).second; }))
     return;
+  const Hold hold;
   CUpti_GetCubinCrcParams crc{CUpti_GetCubinCrcParamsSize, module.cubinSize, module.pCubin, 0};
   if (cupti.GetCubinCrc(&crc) != CUPTI_SUCCESS) return;
   const bool is_unsent = with_state([&](State& state) {

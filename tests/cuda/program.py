@@ -60,6 +60,7 @@ def block(stream):
 released = threading.Event()
 names = Names(
     block=block,
+    flush=library.cuptiActivityFlushAll,
     release=released.set,
     os=os,
     start=start,

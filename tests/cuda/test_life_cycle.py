@@ -61,7 +61,7 @@ def test_a_runtime_that_starts_after_the_attach_is_picked_up(launch, tmp_path):
     with attached(target.pid, tmp_path):
         assert target.ask("is_initialized()") == "0"
         target.ask(f"start({str(tmp_path)!r})")
-        wait_for(lambda: target.ask("kinds()") == "10")
+        wait_for(lambda: target.ask("kinds()") == "8")
         target.ask("launch(b'k', 7), keep('synchronize(7, None)')")
     assert counts(only_database(tmp_path), "kernels") == {"k": 1}
 
@@ -109,6 +109,20 @@ with gputap.range('step'): synchronize(7, None); {TRANSPOSE}
     joined = """SELECT count(*), count(k.id) FROM gputap_pc_sample
         LEFT JOIN kernels k USING (dispatch_id, stack_id)"""
     assert sql(path, joined) == [(2, 2)]
+
+
+def test_sync_records_come_on_only_with_the_first_event(target, tmp_path):
+    with attached(target.pid, tmp_path):
+        target.ask("launch(b'first', 7), synchronize(7, None)")
+        assert target.ask("kinds()") == "8"
+        target.ask("launch(b'second', 7), record(7), wait(8), keep('synchronize(9, None)')")
+    found = {
+        wait["call"]: wait for wait in gputap_json("waits", tmp_path)["waits"] if wait["producer"]
+    }
+    assert {call: (w["evidence"], w["producer"]["name"]) for call, w in found.items()} == {
+        "cudaStreamSynchronize": ("inferred", "first"),
+        "cudaStreamWaitEvent": ("recorded", "second"),
+    }
 
 
 def test_a_cupti_of_an_unknown_release_is_refused_by_name(run):

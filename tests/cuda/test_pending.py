@@ -74,7 +74,8 @@ def test_a_flight_recorder_keeps_the_stuck_launch_and_is_saved_when_asked(record
     first = wait_for(lambda: next(tmp_path.glob("out/.*/*/events-*0000"), None))
     run.ask("keep(\"launch(b'old', 3)\")")
     wait_for(lambda: not first.exists())
-    run.ask(f"keep('synchronize(9, None)'), {CHAIN}, block(8)")
+    # Records that came late would count as progress, and move this short window.
+    run.ask(f"keep('synchronize(9, None)'), flush(0), {CHAIN}, block(8)")
     # The polling goes on for several windows.
     newest = lambda: int(max(first.parent.glob("events-*")).name[7:])  # noqa: E731
     stuck_at = newest()

@@ -78,4 +78,12 @@ struct Gate {
   uint64_t is_open;
 };
 
+// gputap held up a thread of the program, so what the GPU did meanwhile says nothing of it.
+struct Hold {
+  static constexpr uint16_t kKind = 9;
+  Header header;
+  uint64_t start;
+  uint64_t end;
+};
+
 }  // namespace gputap::wire

@@ -4,7 +4,7 @@ import json
 import shlex
 
 from gputap.ingest.context import Context
-from gputap.model import RANK_VARIABLES, WORLD_SIZE_VARIABLES, first_number
+from gputap.model import RANK_VARIABLES, WORLD_SIZE_VARIABLES, first_number, format_duration
 from gputap.store.writer import Machine
 
 
@@ -33,7 +33,13 @@ def describe_process(context: Context) -> None:
     for tag, variables in (("rank", RANK_VARIABLES), ("world_size", WORLD_SIZE_VARIABLES)):
         if (number := first_number(facts.environment, variables)) is not None:
             writer.metadata[tag] = number
-    writer.insert_rows("gputap_pause", [{"start": a, "end": b} for a, b in context.pauses()])
+    holds = [(row["start"], row["end"]) for row in context.definitions.rows("Hold").dicts()]
+    for spans, is_hold in ((context.pauses(), 0), (holds, 1)):
+        rows = [{"start": start, "end": end, "is_hold": is_hold} for start, end in spans]
+        writer.insert_rows("gputap_pause", rows)
+    if holds:
+        longest = format_duration(max(end - start for start, end in holds))
+        writer.note("overhead", f"gputap held the program up for at most {longest} at a time")
 
     for name, count, detail in state.losses:
         writer.lose(name, count, detail)

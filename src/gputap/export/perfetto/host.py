@@ -51,14 +51,12 @@ def draw_marks(canvas: Canvas, part: ProcessTrace) -> None:
 
 def draw_pauses(canvas: Canvas) -> None:
     """So that a time which was not recorded does not look idle."""
-    start, end = canvas.process.tables.integers("gputap_pause", "start", "end")
+    start, end, is_hold = canvas.process.tables.integers("gputap_pause", "start", "end", "is_hold")
     if len(start):
         process, tracks = canvas.process, canvas.tracks
         uuid = tracks.named(tracks.root, "Recording", -2)
-        track, name, category = (
-            np.full(len(start), value)
-            for value in (uuid, process.code("Not recorded"), process.code("pause"))
-        )
+        track, category = (np.full(len(start), value) for value in (uuid, process.code("pause")))
+        name = np.where(is_hold == 1, process.code("Held by gputap"), process.code("Not recorded"))
         slices = Slices(process, Events(track, start, end, name, category))
         canvas.timeline.draw([slices], may_nest=False)
 

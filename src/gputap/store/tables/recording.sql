@@ -18,10 +18,11 @@ CREATE TABLE gputap_note{suffix} (
     text TEXT NOT NULL
 );
 
--- When recording was paused, as by --delay or --capture-range. Nothing is known of these times.
+-- Times that say nothing of the program: paused by --delay or --capture-range, or deleted by --flight.
 CREATE TABLE gputap_pause{suffix} (
     start INTEGER NOT NULL,
-    "end" INTEGER NOT NULL
+    "end" INTEGER NOT NULL,
+    is_hold INTEGER NOT NULL DEFAULT 0 -- it was recorded, but gputap held a thread up
 );
 
 -- More about each rocpd_info_thread row.
