@@ -119,7 +119,7 @@ def _is_for_input(graph: Graph, gaps: idle.Gaps) -> Mask:
     """Long gaps that end, again and again, when the host at last asks for a copy to the GPU."""
     asked = pick(graph.calls.start, graph.work.call[gaps.work], 0)
     found: Mask = _copies(graph, _COPY_IN)[gaps.work] & (asked > gaps.start + _LONG_GAP_NS)
-    return found & (found.sum() >= 3)
+    return found if found.sum() >= 3 else np.zeros_like(found)
 
 
 def _host_late(graph: Graph, gpu: str, gaps: idle.Gaps, is_for_input: bool) -> Iterator[Finding]:
