@@ -17,7 +17,8 @@ uint64_t mix(uint64_t a, uint64_t b) {
   return uint64_t(product >> 64) ^ uint64_t(product);
 }
 
-wire::TextId send_text(Thread& thread, const void* bytes, size_t total, int patience_ms) {
+__attribute__((noinline)) wire::TextId send_text(Thread& thread, const void* bytes, size_t total,
+                                                 int patience_ms) {
   auto part = wire::make<wire::TextPart>();
   part.header.thread = thread.serial;
   part.total = total;
@@ -51,8 +52,14 @@ uint64_t hash(const void* bytes, size_t size) {
     std::memcpy(words, next, sizeof words);
     state = mix(words[0], words[1] ^ state);
   }
+  // A copy of varying size would be a call, and stall the loads after it.
   words[0] = words[1] = 0;
-  std::memcpy(words, next, size);
+  if (size >= 8) {
+    std::memcpy(&words[0], next, 8);
+    std::memcpy(&words[1], next + size - 8, 8);
+  } else {
+    while (size--) words[0] = words[0] << 8 | uint8_t(next[size]);
+  }
   return mix(mix(words[0], words[1] ^ state), state) | 1;
 }
 
@@ -74,7 +81,7 @@ wire::TextId intern(Thread& thread, const void* bytes, size_t size) {
   return id ? id : send_text(thread, bytes, size, 0);
 }
 
-wire::TextId intern(const void* bytes, size_t size) {
+__attribute__((flatten)) wire::TextId intern(const void* bytes, size_t size) {
   Writer thread;
   return thread ? intern(*thread, bytes, size) : 0;
 }

@@ -123,7 +123,8 @@ wire::TextId signature_of(CallPlan& plan) {
   return id;
 }
 
-uint32_t read_inputs(const CallPlan& plan, const void* parameters, wire::Call& call) {
+__attribute__((flatten)) uint32_t read_inputs(const CallPlan& plan, const void* parameters,
+                                              wire::Call& call) {
   auto* const first = reinterpret_cast<uint64_t*>(&call + 1);
   uint64_t* words = first;
   for (const Field* field = plan.fields; field->name; words += words_of(*field++)) {

@@ -45,3 +45,7 @@ gputap_add_library(cuda EXPORTS exports.map SOURCES
   library.cpp pc_sampling.cpp plans.cpp rivals.cpp)
 target_include_directories(gputap_cuda SYSTEM PRIVATE ${headers_13})
 target_link_libraries(gputap_cuda PRIVATE gputap_backends gputap_cuda_calls_12 gputap_cuda_calls_13)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # Nearly as quick as initial-exec TLS, and the library still loads if that reserve is used up.
+  set_source_files_properties(callbacks.cpp PROPERTIES COMPILE_OPTIONS -mtls-dialect=gnu2)
+endif()
