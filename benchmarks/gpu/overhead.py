@@ -12,7 +12,9 @@ from pathlib import Path
 
 from rounds import GPUTAP, HERE, Program, build_rounds, interleave, report
 
+from gputap.analysis.launch_stacks import NO_STACK, gpu_time_by_python_line
 from gputap.capture.runtimes.cuda import cupti_libraries
+from gputap.importers.inputs import open_inputs
 
 
 def added(times: dict[str, float], name: str, peer: str) -> None:
@@ -58,7 +60,9 @@ def gpt2(run: list[object], parts: list[str], folder: Path) -> None:
         programs["torch.profiler"] = Program(*model, "torch")
         programs["Nsight Systems"] = Program(*nsys, "-o", folder / "nsys", *model, "none")
     if "stacks" in parts:
-        programs["gputap --python-stacks"] = Program(*run, "--python-stacks", "--", *model, "none")
+        programs["gputap --python-stacks"] = Program(
+            *run, "-o", "stacks", "--python-stacks", "--", *model, "none"
+        )
         programs["torch.profiler with stacks"] = Program(*model, "torch-stacks")
         programs["Proton"] = Program(*model, "proton")
     report("One eager GPT-2 step", times := interleave(programs, "", 80))
@@ -71,6 +75,10 @@ def gpt2(run: list[object], parts: list[str], folder: Path) -> None:
             added(times, name, peer)
     for program in programs.values():
         program.close()
+    if "stacks" in parts:  # Recording nothing would be cheap too.
+        lines = gpu_time_by_python_line(open_inputs([folder / "stacks_results.db"]))
+        known = sum(line.calls for line in lines if line.name != NO_STACK)
+        print(f"  {known} of {sum(line.calls for line in lines)} kernels and copies have a stack")
 
 
 def main(parts: list[str]) -> None:

@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "agent/marker_slots.h"
+#include "agent/python.h"
 #include "agent/recording.h"
 #include "agent/texts.h"
 #include "agent/threads.h"
@@ -105,6 +106,7 @@ __attribute__((constructor)) void on_load(int count, char** values) {
   arguments = values;
   if (!start_once()) return;
   fill_marker_slots();
+  look_for_python();
   Writer();
   if (secure_getenv("GPUTAP_STANDBY")) start_threads();
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "agent/marker_tail.h"
+#include "agent/python.h"
 #include "agent/recording.h"
 #include "agent/transport.h"
 
@@ -116,6 +117,7 @@ __attribute__((flatten)) Token enter(const wire::Call* call) {
   std::memcpy(frame.record, call, std::min<size_t>(call->header.size, wire::kMaxSpanSize));
   auto& open = *reinterpret_cast<wire::Call*>(frame.record);
   open.header.thread = thread->serial;
+  if (process->wants_python_stacks) open.python_stack = python_stack(*thread);
   open.parent = thread->top_call ? frame_at(*thread, thread->top_call).id.load(kRelaxed) : 0;
   frame.next.store(thread->top_call, kRelaxed);
   thread->top_call = index;

@@ -28,7 +28,7 @@ struct Process {
   std::atomic<uint32_t> worker_bell;
   std::atomic<uint32_t> is_exiting, has_exited, threads_must_end;
   bool is_launched;  // the recording belongs to `gputap run`
-  bool wants_markers;
+  bool wants_markers, wants_python_stacks;
   const char* capture_range;
   void* ranges[kAddressRanges];
   pthread_mutex_t backend_lock;
@@ -50,6 +50,7 @@ struct Thread {
   bool is_tool;
   uint32_t vendor_depth;
   uint32_t parent;
+  wire::TextId python_name;
   uint64_t created;  // zero unless this recording saw it start
   uint64_t next_id;
 };

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "agent/launch.h"
+#include "agent/python.h"
 #include "agent/spans.h"
 #include "agent/texts.h"
 #include "agent/transport.h"
@@ -27,6 +28,7 @@ struct Birth {
   uint64_t time;
   uint32_t recording, parent;
   bool is_tool;
+  wire::TextId python_name;
 };
 
 pthread_key_t end_key;
@@ -55,6 +57,7 @@ void* run_new_thread(void* raw) {
   if (birth.recording == process->recording) {
     this_thread.created = birth.time;
     this_thread.parent = birth.parent;
+    this_thread.python_name = birth.python_name;
     // Until it records something itself, an idle thread need not hold a chunk.
     if (Writer thread; thread) return_chunk(*thread);
   }
@@ -70,7 +73,7 @@ bool adopt_thread(Thread& thread) {
   const uint32_t recording = process->recording;
   wire::Region* region = process->region;
   if (!recording || !region || recording != process->recording) return false;
-  if (thread.recording) thread.created = thread.parent = 0;
+  if (thread.recording) thread.created = thread.parent = thread.python_name = 0;
   std::memset(&thread, 0, offsetof(Thread, is_busy));
   thread.recording = recording;
   thread.region = region;
@@ -87,6 +90,7 @@ void announce(Thread& thread) {
   start.pthread = pthread_self();
   start.system_tid = syscall(SYS_gettid);
   start.parent = thread.parent;
+  start.python_name = thread.python_name;
   start.flags = (thread.is_tool ? start.kIsTool : 0) | (thread.created ? 0 : start.kStartUnseen);
   prctl(PR_GET_NAME, start.name);
   thread.is_announced = true;
@@ -146,7 +150,13 @@ GPUTAP_EXPORT int pthread_create(pthread_t* handle, const pthread_attr_t* attrib
     if ((birth = static_cast<Birth*>(std::malloc(sizeof(Birth))))) {
       const bool is_tool = thread->is_tool || thread->vendor_depth ||
                            uintptr_t(routine) - vendor_start < vendor_size;
-      *birth = {routine, argument, now(), thread->recording, thread->serial, is_tool};
+      *birth = {routine,
+                argument,
+                now(),
+                thread->recording,
+                thread->serial,
+                is_tool,
+                python_name_of_new_thread(*thread)};
     }
   }
   if (!birth) return real_create()(handle, attributes, routine, argument);

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "agent/control.h"
+#include "agent/python.h"
 #include "agent/recording.h"
 #include "agent/texts.h"
 #include "agent/threads.h"
@@ -47,6 +48,7 @@ void flush_at_exit() {
 }
 
 void follow_gate(BackendSlot& slot, bool is_open) {
+  if (process->wants_python_stacks) look_for_python();
   if (slot.has_failed || slot.is_running == is_open || process->is_exiting) return;
   if (is_open) {
     in_vendor_tool(true);

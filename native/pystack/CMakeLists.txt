@@ -1,6 +1,7 @@
 # What the agent uses too, so it needs only libc.
-add_library(pystack_core STATIC code.cpp layout.cpp memory.cpp objects.cpp)
-target_compile_options(pystack_core PRIVATE -fno-exceptions -fno-rtti -fno-threadsafe-statics)
+add_library(pystack_core STATIC backward.cpp code.cpp layout.cpp memory.cpp objects.cpp own.cpp)
+target_compile_options(pystack_core PRIVATE
+  -ftls-model=initial-exec -fno-exceptions -fno-rtti -fno-threadsafe-statics)
 set_target_properties(pystack_core PROPERTIES LINKER_LANGUAGE C)
 
 add_library(pystack STATIC locate.cpp process.cpp)

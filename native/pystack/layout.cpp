@@ -15,7 +15,7 @@ Layout python_3_10() {
   at.gil = {8, 16, 208};
   at.thread = {8, 16, 176, 0, 24, 0, 48, 8};
   at.frame = {24, 32, 96, 0, 0, 48, 352, 0};
-  at.code = {104, 112, 120, 40, 0, 0, 32, 72, 0};
+  at.code = {104, 112, 120, 40, 0, 0, 32, 72, 0, 0};
   at.object.ascii_text = 48, at.object.wide_text = 72;
   return at;
 }
@@ -27,7 +27,7 @@ Layout python_3_11() {
   at.interpreter = {0, 16, 888, 0};
   at.thread = {8, 16, 152, 160, 56, 8, 56, 16};
   at.frame = {48, 32, 56, 69, 68, 8, 72, 0};
-  at.code = {112, 128, 136, 72, 184, 0, 68, 96, 40};
+  at.code = {112, 128, 136, 72, 184, 0, 68, 96, 40, 0};
   at.object.shared_keys = 872;
   return at;
 }
@@ -39,18 +39,20 @@ Layout python_3_12() {
   at.interpreter = {0, 72, 944, 384};
   at.thread = {8, 16, 136, 144, 56, 0, 0, 0};
   at.frame = {8, 0, 56, 70, 0, 24, 72, 0};
-  at.code = {112, 128, 136, 68, 192, 0, 64, 96, 40};
+  at.code = {112, 128, 136, 68, 192, 0, 64, 96, 40, 92};
   at.object.shared_keys = 880, at.object.ascii_text = 40, at.object.wide_text = 56;
   return at;
 }
 
 void lengthen_headers(Layout& at) {
   Layout::Objects& of = at.object;
-  for (uint32_t* offset :
-       {&of.type,       &of.size,        &of.body,        &of.type_name,       &of.type_size,
-        &of.type_flags, &of.dict_offset, &of.shared_keys, &of.bytes,           &of.tuple_items,
-        &of.digits,     &of.dict_keys,   &of.dict_values, &of.text_hash,       &of.text_state,
-        &of.ascii_text, &of.wide_text,   &of.method_self, &at.code.stack_size, &at.code.handlers})
+  for (uint32_t* offset : {&of.type,          &of.size,        &of.body,
+                           &of.type_name,     &of.type_size,   &of.type_flags,
+                           &of.dict_offset,   &of.shared_keys, &of.bytes,
+                           &of.tuple_items,   &of.digits,      &of.dict_keys,
+                           &of.dict_values,   &of.text_state,  &of.ascii_text,
+                           &of.wide_text,     &of.method_self, &at.code.stack_size,
+                           &at.code.handlers, &at.code.serial})
     *offset += kLongerHeader;
   at.gil = {16, 24, 216};
 }

@@ -34,7 +34,7 @@ struct Layout {
   } frame;
   struct {
     uint32_t file, name, lines, first_line, bytecode, bytecode_copies;
-    uint32_t stack_size, local_names, handlers;
+    uint32_t stack_size, local_names, handlers, serial;
   } code;
 
   // A free-threaded build has a longer header on each object, which moves all of these.
@@ -42,7 +42,7 @@ struct Layout {
     uint32_t type = 8, size = 16, body = 16;
     uint32_t type_name = 24, type_size = 32, type_flags = 168, dict_offset = 288, shared_keys = 0;
     uint32_t bytes = 32, tuple_items = 24, digits = 24, dict_keys = 32, dict_values = 40;
-    uint32_t text_hash = 24, text_state = 32, ascii_text = 0, wide_text = 0, method_self = 24;
+    uint32_t text_state = 32, ascii_text = 0, wide_text = 0, method_self = 24;
   } object;
 };
 

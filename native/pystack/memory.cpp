@@ -22,6 +22,18 @@ bool Memory::read(Address address, void* out, size_t size) const {
   return true;
 }
 
+void Memory::refresh() const {
+  iovec local[PageCache::kPages], remote[PageCache::kPages];
+  size_t count = 0;
+  for (size_t slot = 0; slot < PageCache::kPages; ++slot) {
+    if (!cache_->addresses[slot]) continue;
+    local[count] = {cache_->pages[slot], kPageSize};
+    remote[count++] = {reinterpret_cast<void*>(cache_->addresses[slot]), kPageSize};
+  }
+  if (count && process_vm_readv(pid_, local, count, remote, count, 0) != ssize_t(count * kPageSize))
+    cache_->clear();
+}
+
 bool Memory::fetch(Address address, void* out, size_t size) const {
   const iovec local{out, size}, remote{reinterpret_cast<void*>(address), size};
   return process_vm_readv(pid_, &local, 1, &remote, 1, 0) == ssize_t(size);

@@ -37,6 +37,9 @@ class Memory {
 
   bool read(Address address, void* out, size_t size) const;
 
+  // Reads all cached pages again, in one system call.
+  void refresh() const;
+
   // Zero if it cannot be read.
   template <class Value = Address>
   Value get(Address address) const {

@@ -45,10 +45,9 @@ ByteStream Objects::bytes(Address object) const {
 bool Objects::text(Address object, Text& out) const {
   out.data[out.size = 0] = 0;
   if (!(flags_of(object) & kIsText)) return false;
-  const int skipped_bits = at.is_free_threaded && at.minor >= 14 ? 8 : 2;
-  const uint32_t state = memory.get<uint32_t>(object + at.object.text_state) >> skipped_bits;
+  const uint32_t state = text_state(memory, at, object);
   const uint32_t width = state & 7;
-  const bool is_compact = state & 8, is_ascii = state & 16;
+  const bool is_compact = state & kTextIsCompact, is_ascii = state & kTextIsAscii;
   if (width != 1 && width != 2 && width != 4) return false;
   const Address start = !is_compact
                             ? memory.get(object + at.object.wide_text)

@@ -19,6 +19,14 @@ struct Text {
   }
 };
 
+// Its lowest three bits are the size of a letter.
+template <class Reader>
+uint32_t text_state(const Reader& memory, const Layout& at, Address text) {
+  const int skipped_bits = at.is_free_threaded && at.minor >= 14 ? 8 : 2;
+  return memory.template get<uint32_t>(text + at.object.text_state) >> skipped_bits;
+}
+constexpr uint32_t kTextIsCompact = 8, kTextIsAscii = 16;
+
 class Objects {
  public:
   Objects(const Memory& memory, const Layout& at) : memory(memory), at(at) {}

@@ -70,7 +70,8 @@ class Frame:
     file: str | None = None
     line: int | None = None
     module: str | None = None
-    kind: Literal["python", "native", "inlined"] = "python"
+    kind: Literal["python", "native", "inlined", "inferred"] = "python"
+    """`inferred` is a Python frame of another thread, for which this one seems to work."""
 
     @property
     def source(self) -> str | None:
@@ -79,7 +80,8 @@ class Frame:
 
     def __str__(self) -> str:
         place = self.source or self.module
-        return f"{self.function} ({place})" if place else self.function
+        text = f"{self.function} ({place})" if place else self.function
+        return f"{text} [inferred]" if self.kind == "inferred" else text
 
 
 @dataclass(frozen=True)
@@ -136,3 +138,10 @@ def format_size(size: float) -> str:
 def decode_text(raw: bytes) -> str:
     """Bytes from a program or a trace as text. What is not UTF-8 stays visible as an escape."""
     return raw.decode("utf-8", "backslashreplace")
+
+
+def preferred_name(python_name: str | None, system_name: str | None) -> str | None:
+    """Python's name for a thread, unless it is a stock one and the kernel's says more."""
+    is_stock = python_name == "MainThread" and not (system_name or "python").startswith("python")
+    is_foreign = (python_name or "").startswith("Dummy-")
+    return system_name if is_stock or is_foreign else python_name or system_name

@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 
 #include <cstdlib>
+#include <thread>
 
 #include "fake.h"
 
@@ -136,6 +137,17 @@ void fake_launch(const char* name, uint32_t stream) {
   };
   RUNTIME(cudaLaunchKernel_v7000, name, through_driver, nullptr, dim3(4, 2), dim3(32), nullptr, 0,
           handle(stream));
+}
+
+void fake_launch_often(const char* name, int count) {
+  while (count--) fake_launch(name, kNullStream);
+}
+
+void fake_launch_on_thread(const char* thread_name, const char* name, int count) {
+  std::thread([=] {
+    pthread_setname_np(pthread_self(), thread_name);
+    fake_launch_often(name, count);
+  }).join();
 }
 
 void fake_launch_ex(const char* name, uint32_t stream) {

@@ -48,8 +48,8 @@ struct Call {
   uint32_t unknown_arguments;  // a bit for each argument that has no value, such as a failed output
   uint32_t flags;
   TextId signature;
-  TextId kernel;          // the mangled name of the kernel that it launches
-  uint32_t python_stack;  // from pystack::capture
+  TextId kernel;        // the mangled name of the kernel that it launches
+  TextId python_stack;  // see python.h; the agent fills it in
   uint32_t unused;
 };
 

@@ -49,7 +49,7 @@ struct ThreadStart {
   uint32_t system_tid;
   uint32_t parent;  // a serial, or zero
   uint32_t flags;
-  uint32_t unused;
+  TextId python_name;
   char name[16];
 };
 
@@ -61,7 +61,7 @@ struct ThreadEnd {
   char name[16];
 };
 
-// A name for the thread that outranks the kernel's, from NVTX or Python.
+// A name for the thread that outranks the kernel's, such as NVTX's.
 struct ThreadName {
   static constexpr uint16_t kKind = 7;
   Header header;

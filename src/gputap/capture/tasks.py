@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from gputap.capture import proc
+from gputap.capture.python_names import PythonNames
 from gputap.spool.folder import Task
 
 
@@ -10,13 +11,14 @@ class TaskWatcher:
     def __init__(self, pid: int, is_attached: bool, pthread_of: Callable[[int], int]) -> None:
         self._pid = pid
         self._pthread_of = pthread_of
+        self._python_names = PythonNames(pid)
         self._are_older = is_attached
         self._is_nested = proc.own_id(pid, pid) != pid
         self.live: dict[tuple[int, int], Task] = {}
 
     def poll(self) -> list[Task]:
         """Returns those that have ended since the last poll."""
-        time, seen = proc.now(), {}
+        time, seen, python_names = proc.now(), {}, self._python_names.read()
         for tid in proc.thread_ids(self._pid):
             stat = proc.Stat.read(self._pid, tid)
             if stat is None or stat.state in "ZX":
@@ -32,6 +34,7 @@ class TaskWatcher:
                 pthread=self._pthread_of(tid),
             )
             task.name, task.cpu_ns, task.last_seen_ns = stat.name, stat.cpu_ns, proc.now()
+            task.python_name = python_names.get(task.tid, task.python_name)
             seen[tid, stat.start_ns] = task
         if not seen:
             return []

@@ -6,6 +6,7 @@ from gputap._native.sqlite import Ints
 from gputap.ingest.arguments import Arguments
 from gputap.ingest.context import Context
 from gputap.ingest.launches import Launches
+from gputap.ingest.python_stacks import PythonStacks
 from gputap.ingest.signatures import Signature, Signatures
 from gputap.ingest.spans import OPEN
 from gputap.ingest.threads import Threads
@@ -23,6 +24,7 @@ class Calls:
         self._writer = context.writer
         self._threads = threads
         self._signatures = Signatures(context.texts)
+        self._stacks = PythonStacks(context)
         self._launches: list[Ints] = [np.empty((6, 0), np.int64)]
 
     def add(self, rows: Rows) -> None:
@@ -66,6 +68,7 @@ class Calls:
             vendor_id=rows["vendor_id"],
             result_id=result,
             kernel_name_id=map_rows(self._kernel_name, rows["kernel"]),
+            call_stack_id=self._stacks.rows(rows["python_stack"]),
             is_open=is_open,
             is_captured=rows.flag("Call.IsCaptured"),
         )

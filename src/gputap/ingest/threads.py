@@ -7,7 +7,7 @@ import numpy as np
 
 from gputap._native.sqlite import Ints
 from gputap.ingest.context import Context
-from gputap.model import decode_text
+from gputap.model import decode_text, preferred_name
 from gputap.spool.folder import Task
 from gputap.spool.records import constant
 from gputap.store.columns import map_rows
@@ -27,6 +27,7 @@ class _Thread:
     end: int | None = None
     name: str | None = None
     given_name: str | None = None
+    python_name: str | None = None
     pthread: int | None = None
     parent_serial: int = 0
     is_tool: bool = False
@@ -85,7 +86,7 @@ class Threads:
             id=[thread.row for thread in ordered],
             ppid=facts.ppid,
             tid=[thread.tid for thread in ordered],
-            name=[thread.given_name or thread.name for thread in ordered],
+            name=[t.given_name or preferred_name(t.python_name, t.name) for t in ordered],
             start=[thread.start for thread in ordered],
             end=[thread.end or last for thread in ordered],
         )
@@ -114,6 +115,7 @@ class Threads:
             thread.start, thread.pthread = row["time"], row["pthread"]
             thread.is_start_seen = not row["flags"] & constant("ThreadStart.StartUnseen")
             thread.name, thread.parent_serial = _name(row["name"]), row["parent"]
+            thread.python_name = self._context.texts[row["python_name"]]
             thread.is_tool = bool(row["flags"] & constant("ThreadStart.IsTool"))
             thread.is_tool |= self._context.facts.is_attached and _is_tool(thread.name)
         for row in sorted(definitions.rows("ThreadEnd").dicts(), key=lambda row: row["time"]):
@@ -134,6 +136,7 @@ class Threads:
             thread.name, thread.cpu_ns = task.name, task.cpu_ns
             thread.end = task.last_seen_ns if task.has_ended else None
         thread.pthread = thread.pthread or task.pthread or None
+        thread.python_name = task.python_name or thread.python_name
         thread.cpu_before_ns = task.cpu_before_ns
         thread.is_tool |= _is_tool(task.name) and task.tid != self._context.facts.pid
 

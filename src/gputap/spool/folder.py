@@ -48,6 +48,7 @@ class Task:
     cpu_ns: int
     pthread: int
     has_ended: bool = False
+    python_name: str | None = None
 
 
 @dataclass(kw_only=True)

@@ -80,7 +80,7 @@ class Stacks:
 
     def python_line(self, stack: int) -> Frame | None:
         """The innermost Python frame of the program's own code, else of any code."""
-        python = [frame for frame in reversed(self.frames(stack)) if frame.kind == "python"]
+        python = [f for f in reversed(self.frames(stack)) if f.kind in ("python", "inferred")]
         own = (frame for frame in python if not _LIBRARY_FILE.search(frame.file or ""))
         return next(own, python[0] if python else None)
 

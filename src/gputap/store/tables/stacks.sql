@@ -4,7 +4,7 @@ CREATE TABLE gputap_frame{suffix} (
     file TEXT,
     line INTEGER,
     module TEXT,        -- the library or executable of a native frame
-    kind TEXT NOT NULL  -- python, native or inlined
+    kind TEXT NOT NULL  -- python, native, inlined, or inferred: another thread's Python frame
 );
 
 -- Stacks as a tree: a stack is its innermost frame on top of its parent.

@@ -1,0 +1,25 @@
+// The Python stack of a call is a text: a PythonStack, then PythonFrames from the innermost on.
+#pragma once
+
+#include "wire/record.h"
+
+namespace gputap::wire {
+
+// The interpreter's own entry frames count too.
+constexpr uint32_t kMostPythonFrames = 384;
+
+constexpr uint32_t kPythonStackIsCut = 1;       // its outermost frames are missing
+constexpr uint32_t kPythonStackIsInferred = 2;  // it is of the thread that waits for this one
+
+struct PythonStack {
+  TextId caller;  // a stack that this one continues, or zero
+  uint32_t flags;
+};
+
+struct PythonFrame {
+  TextId function;
+  TextId file;
+  int32_t line;  // zero if it has none
+};
+
+}  // namespace gputap::wire

@@ -1,0 +1,66 @@
+"""The Python stacks that calls refer to (native/wire/records/python.h) become stack rows."""
+
+import struct
+
+import numpy as np
+
+from gputap._native.sqlite import Ints
+from gputap.ingest.context import Context
+from gputap.model import NULL, Frame
+from gputap.spool.records import constant
+
+_HEAD, _FRAME = struct.Struct("=II"), struct.Struct("=IIi")
+_CUT = Frame("(outer frames left out)", kind="native")
+_HANDOVER = Frame("(autograd thread; the frames before are inferred)", kind="native")
+
+
+class PythonStacks:
+    def __init__(self, context: Context) -> None:
+        self._texts = context.texts
+        self._writer = context.writer
+        self._rows = {0: NULL}
+        self._cut: set[int] = set()
+
+    def rows(self, numbers: Ints) -> Ints:
+        """The gputap_stack row of each call's `python_stack` field."""
+        distinct, inverse, counts = np.unique(numbers, return_inverse=True, return_counts=True)
+        rows = np.fromiter(map(self._row, distinct.tolist()), np.int64)
+        self._writer.lose(
+            "python_stacks_cut",
+            counts[np.isin(distinct, list(self._cut))].sum(),
+            "these calls were hundreds of frames deep, and have only the innermost",
+        )
+        self._writer.lose(
+            "calls_without_python_stack",
+            counts[(rows == NULL) & (distinct != 0)].sum(),
+            "the recording ended before their stacks arrived",
+        )
+        return rows[inverse]
+
+    def _row(self, number: int) -> int:
+        if number not in self._rows:
+            self._rows[number] = NULL  # It ends a cycle in a damaged spool.
+            self._rows[number] = self._add(number)
+        return self._rows[number]
+
+    def _add(self, number: int) -> int:
+        raw, texts = self._texts.raw(number), self._texts
+        if len(raw) % _FRAME.size != _HEAD.size:
+            return NULL
+        caller, flags = _HEAD.unpack_from(raw)
+        is_inferred = flags & constant("PythonStackIsInferred")
+        frames = [
+            Frame(
+                texts[function],
+                texts[file] or None,
+                line or None,
+                kind="inferred" if is_inferred else "python",
+            )
+            for function, file, line in _FRAME.iter_unpack(raw[_HEAD.size :])
+        ]
+        if flags & constant("PythonStackIsCut"):
+            self._cut.add(number)
+            frames.append(_CUT)
+        if is_inferred:
+            frames.insert(0, _HANDOVER)
+        return self._writer.stacks.add(reversed(frames), self._row(caller))
