@@ -13,15 +13,15 @@ import triton
 import triton.language as tl
 
 MENDED = sys.argv[1:]
-BATCH, WIDTH, SIDE = 256, 1024, 8192
+BATCH, FEATURES, WIDTH, SIDE = 2048, 16, 1024, 8192
 
 
 class Samples(torch.utils.data.IterableDataset):
     def __iter__(self):
         while True:
             if "loader" not in MENDED:
-                time.sleep(0.04)  # A slow file system.
-            yield torch.rand(BATCH, WIDTH)
+                time.sleep(0.06)  # A slow file system.
+            yield torch.rand(BATCH, FEATURES)
 
 
 @triton.jit
@@ -40,17 +40,18 @@ def largest_gradient(model):
 
 def main():
     layers = [torch.nn.Linear(WIDTH, WIDTH) for _ in range(24)]
-    model = torch.nn.Sequential(*layers).cuda()
+    model = torch.nn.Sequential(torch.nn.Linear(FEATURES, WIDTH), *layers).cuda()
     optimizer = torch.optim.SGD(model.parameters(), 0.01)
-    table = torch.ones(SIDE, SIDE, device="cuda")
+    tables = torch.ones(4, SIDE, SIDE, device="cuda")
     batches = torch.utils.data.DataLoader(Samples(), None, num_workers=2, pin_memory=True)
     for step, batch in enumerate(batches):
         batch = batch.cuda(non_blocking=True)
         optimizer.zero_grad()
-        (model(batch) - batch).square().mean().backward()
+        model(batch).square().mean().backward()
         gradient = largest_gradient(model)
         optimizer.step()
-        decay[(SIDE,)](table, SIDE, "kernel" in MENDED)
+        for table in tables:
+            decay[(SIDE,)](table, SIDE, "kernel" in MENDED)
         if step % 1000 == 0:
             print(f"process {os.getpid()}, step {step}, gradient {gradient:.3g}", flush=True)
 
