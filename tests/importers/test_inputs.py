@@ -13,6 +13,7 @@ from gputap.errors import TraceError
 from gputap.importers.inputs import open_inputs
 from gputap.importers.output import Scratch
 from support import foreign
+from support.damage import ROUNDS
 from support.foreign import csv_text, events, kernel_rows, load, write_json
 
 
@@ -91,7 +92,7 @@ def test_damage_gives_one_line_or_a_trace(tmp_path, samples, kind):
     chance, whole = random.Random(kind), samples[kind]
     filled = [place for place, byte in enumerate(whole) if byte]
     refused = 0
-    for attempt in range(int(os.environ.get("GPUTAP_DAMAGE_ROUNDS", "30"))):
+    for attempt in range(ROUNDS):
         damaged = bytearray(whole)
         if attempt % 3 == 0:
             del damaged[chance.choice(filled) :]

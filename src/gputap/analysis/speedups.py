@@ -39,7 +39,7 @@ class Speedup:
         kind, pattern = prefixed.groups() if prefixed else (HOST if target == HOST else "", target)
         try:
             search = re.compile(pattern).search
-        except re.error as error:
+        except (re.error, OverflowError, ValueError) as error:
             raise UsageError(f"{pattern!r} is no regular expression: {error}") from error
         # A pasted signature has brackets that would not match themselves.
         return cls(target, kind, lambda name: name == pattern or search(name), factor)

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from gputap.errors import GputapError, RecordingError
-from gputap.spool.folder import Spool, find_spools
+from gputap.spool.folder import Spool, explained, find_spools
 
 
 def finish_spools(spools: Sequence[Spool]) -> list[Path]:
@@ -27,12 +28,19 @@ def finish_spools(spools: Sequence[Spool]) -> list[Path]:
             os.close(lock)
 
     # The program itself gets the plain name where several processes want one.
-    first = [spool for spool in spools if spool.facts().is_wanted_if_empty]
+    first = [spool for spool in spools if _is_root(spool)]
     others = [spool for spool in spools if spool not in first]
     paths = [*map(finish, first), *map_processes(finish, others)]
     if failures:
         raise RecordingError(failures[0])
     return [path for path in paths if path]
+
+
+def _is_root(spool: Spool) -> bool:
+    # A damaged spool is reported when its turn comes, and must not cost the others theirs.
+    with suppress(RecordingError), explained(spool):
+        return spool.facts().is_wanted_if_empty
+    return False
 
 
 def recover(folder: Path, say: Callable[[str], None]) -> list[Path]:

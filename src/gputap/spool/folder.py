@@ -170,5 +170,5 @@ def replace_file(path: Path, content: bytes) -> None:
 def explained(spool: Spool) -> Iterator[None]:
     try:
         yield
-    except (ValueError, TypeError, KeyError) as error:
+    except (ValueError, TypeError, LookupError, ArithmeticError) as error:
         raise RecordingError(f"the spool {spool.path} is damaged: {error!r}") from error

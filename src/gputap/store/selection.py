@@ -15,7 +15,11 @@ from gputap.store.reader import LARGE_TABLES, ProcessTrace
 from gputap.store.tables import Window
 
 _UNITS = {"ns": 1, "us": 10**3, "µs": 10**3, "ms": 10**6, "s": 10**9, "min": 60 * 10**9}
-_AMOUNT = re.compile(rf"\s*(-?(?:\d+\.?\d*|\.\d+))\s*(%|{'|'.join(_UNITS)})?\s*", re.IGNORECASE)
+_DIGITS = r"\d{1,40}"
+_AMOUNT = re.compile(
+    rf"\s*(-?(?:{_DIGITS}(?:\.{_DIGITS}|\.)?|\.{_DIGITS}))\s*(%|{'|'.join(_UNITS)})?\s*",
+    re.IGNORECASE,
+)
 _LATEST = 2**63 - 1
 _MOST_LISTED = 12
 _PIECES = 8
@@ -155,7 +159,7 @@ class _Host:
     def _marker(self, text: str) -> tuple[int, int]:
         found = [self._occurrences(process, text) for process in self._processes]
         name, _, number = text.rpartition("#")
-        if not any(found) and number.isdecimal():
+        if not any(found) and re.fullmatch(_DIGITS, number):
             every = [self._occurrences(process, name) for process in self._processes]
             found = [spans[int(number) - 1 : int(number)] for spans in every]
             if any(every) and not any(found):

@@ -13,6 +13,7 @@ _CONTAINER = struct.Struct("<6xHQ")  # its header's size, its entries' size
 # Kind, header size, stored size, compressed size, architecture, flags, plain size.
 _ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")
 _CUBIN, _LZ4, _ZSTD = 2, 0x2000, 0x8000
+_LZ4_MOST_GROWTH = 255
 
 
 def embedded_cubins(path: Path, major_versions: Collection[int] = ()) -> Iterator[bytes]:
@@ -26,8 +27,8 @@ def embedded_cubins(path: Path, major_versions: Collection[int] = ()) -> Iterato
             while (at := content.find(_MAGIC, at, end)) >= 0:
                 header_size, size = _CONTAINER.unpack_from(content, at)
                 first = at + max(header_size, _CONTAINER.size)
-                at = first + size
-                yield from _entries(content, first, min(at, end), major_versions)
+                at = min(first + size, end)
+                yield from _entries(content, first, at, major_versions)
 
 
 def _entries(content: mmap.mmap, at: int, end: int, majors: Collection[int]) -> Iterator[bytes]:
@@ -41,7 +42,10 @@ def _entries(content: mmap.mmap, at: int, end: int, majors: Collection[int]) -> 
             if flags & _ZSTD:
                 yield bytes(cramjam.zstd.decompress(content[start : start + packed]))
             elif flags & _LZ4:
-                yield bytes(cramjam.lz4.decompress_block(content[start : start + packed], plain))
+                # The library aborts the process if it cannot allocate what a damaged size asks for.
+                block = content[start : start + packed]
+                room = min(plain, _LZ4_MOST_GROWTH * len(block))
+                yield bytes(cramjam.lz4.decompress_block(block, room))
             else:
                 yield content[start:at]
         except cramjam.DecompressionError:

@@ -1,0 +1,60 @@
+"""A spool may be torn by a kill or a disk, and a program may write over its own records."""
+
+import random
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from gputap.api import Trace
+from gputap.capture.finishing import recover
+from gputap.errors import GputapError
+from gputap.spool.folder import find_spools
+from support.damage import ROUNDS, damaged
+from support.paths import BUILT, ROOT
+
+RECORD_WITHOUT_FINISHING = """import os, pathlib, sys
+from gputap.capture.launch import launch
+from gputap.capture.options import RecordOptions
+options = RecordOptions(pc_sampling=True, metrics=True, python_stacks=True, cpu_sampling=200)
+launch(sys.argv[2:], os.environ, pathlib.Path(sys.argv[1]), "fuzzed", options, print)"""
+OF_EVERYTHING = """import gputap, threading, time
+thread = threading.Thread(target=gputap.mark, args=["loaded"], kwargs={"size": 1.5})
+thread.start(), thread.join(), stream(7), stream(8), malloc(64)
+with gputap.range("step", number=1):
+    launch(b"_Z1ki", 7), copy(7), record(7), wait(8), synchronize(7, None)
+    begin_capture(7), launch(b"node", 7), end_capture(7), replay(7), synchronize(7, None)
+time.sleep(0.3), gputap.range("open").__enter__()"""
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("spool")
+    program = [sys.executable, ROOT / "tests" / "cuda" / "program.py", BUILT / "cuda"]
+    script = f"start({str(folder)!r})\n{OF_EVERYTHING}"
+    command = [sys.executable, "-c", RECORD_WITHOUT_FINISHING, folder / "out", *program, script]
+    subprocess.run(command, check=True)
+    return folder / "out"
+
+
+@pytest.mark.filterwarnings("ignore:left out")
+@pytest.mark.timeout(180 + 2 * ROUNDS)
+@pytest.mark.parametrize("files", ["definitions", "events-*", "*"])
+def test_damage_gives_a_database_or_one_line_and_keeps_the_spool(recorded, tmp_path, files):
+    chance, folder, finished = random.Random(files), tmp_path / "out", 0
+    for _ in range(ROUNDS // 3):
+        shutil.rmtree(folder, ignore_errors=True)
+        (spool,) = find_spools(shutil.copytree(recorded, folder))
+        path = chance.choice(sorted(path for path in spool.path.glob(files) if path.stat().st_size))
+        path.write_bytes(damaged(path.read_bytes(), chance))
+        try:
+            (database,) = recover(folder, print)
+        except GputapError as error:
+            assert len(str(error).splitlines()) == 1
+            assert spool.definitions.exists()
+            continue
+        finished += 1
+        trace = Trace(database)
+        trace.summary(), trace.threads(), trace.hotspots(), trace.export(directory=tmp_path)
+    assert finished > 0
