@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from gputap.analysis.hotspots import Hotspots
     from gputap.analysis.ranks import Job
     from gputap.analysis.summary import Summary
+    from gputap.analysis.tally import Statistic
     from gputap.analysis.threads import Threads
     from gputap.analysis.waits import Waits
     from gputap.analysis.whatif import WhatIf
@@ -36,6 +37,12 @@ class Trace:
         from gputap.analysis.summary import summarize
 
         return summarize(self._processes)
+
+    def python_lines(self) -> "list[Statistic]":
+        """GPU time by the line of Python that launched it, as `summary --by python`."""
+        from gputap.analysis.launch_stacks import gpu_time_by_python_line
+
+        return gpu_time_by_python_line(self._processes)
 
     def why(self) -> "Verdict":
         """How busy each GPU was, why it idled, and the findings worth acting on."""

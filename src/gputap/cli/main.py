@@ -4,10 +4,10 @@ import argparse
 import importlib
 import io
 import os
-import pkgutil
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import Protocol, cast
 
 from gputap.cli import commands
@@ -15,9 +15,9 @@ from gputap.errors import GputapError, UsageError
 
 
 class Command(Protocol):
-    """A module of `commands`. Its docstring is its help.
+    """A module of `commands`. Its docstring is its help, and starts on its first line.
 
-    It imports heavy modules inside `run`, so that `gputap --help` stays quick.
+    It imports heavy modules inside `run`, so that its `--help` stays quick.
     """
 
     def configure(self, parser: argparse.ArgumentParser) -> None: ...
@@ -25,24 +25,41 @@ class Command(Protocol):
     def run(self, arguments: argparse.Namespace) -> int: ...
 
 
-def build_parser() -> argparse.ArgumentParser:
+_EXAMPLES = """to begin:
+  gputap run -d out -- python train.py    record a program, or
+  gputap attach PID -d out --duration 5s  one that is already running
+  gputap why out                          say why it is slow
+  gputap view out                         open its timeline"""
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
+        from gputap._native import version
+
+        print(f"gputap {version()}")
+        parser.exit()
+
+
+def build_parser(only: Collection[str] | None = None) -> argparse.ArgumentParser:
+    """Commands that are not in `only` are listed but not imported, which takes most of the time."""
     parser = argparse.ArgumentParser(
         prog="gputap",
         description="Records a GPU program, and says why it is slow or stuck.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in pkgutil.iter_modules(commands.__path__):
-        command = cast(Command, importlib.import_module(f"{commands.__name__}.{module.name}"))
-        description = command.__doc__ or ""
-        subparser = subparsers.add_parser(
-            module.name.replace("_", "-"),
-            help=description.partition("\n")[0],
-            description=description,
-            allow_abbrev=False,
-        )
-        command.configure(subparser)
-        subparser.set_defaults(handler=command.run)
+    for path in sorted(Path(commands.__file__).parent.glob("[a-z]*.py")):
+        name = path.stem.replace("_", "-")
+        first_line = path.read_text("utf-8").partition("\n")[0].strip('"')
+        subparser = subparsers.add_parser(name, help=first_line, allow_abbrev=False)
+        if only is None or name in only:
+            command = cast(Command, importlib.import_module(f"{commands.__name__}.{path.stem}"))
+            subparser.description = command.__doc__
+            subparser.set_defaults(handler=command.run)
+            command.configure(subparser)
     return parser
 
 
@@ -51,7 +68,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         # A name from a trace may hold characters that the locale lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        arguments = build_parser().parse_args(argv)
+        words = sys.argv[1:] if argv is None else argv
+        arguments = build_parser(only=words[:2]).parse_args(words)
         status: int = arguments.handler(arguments)
         sys.stdout.flush()
     except BrokenPipeError:

@@ -27,7 +27,8 @@ def size(text: str) -> int:
 
 
 def add_record_options(parser: argparse.ArgumentParser) -> None:
-    add_format_option(parser, FORMATS, {"json": "use `gputap query --json`, or -f speedscope"})
+    lacking = {"json": "use `gputap query --json`, or -f speedscope"}
+    add_format_option(parser, FORMATS, lacking, default="rocpd, which is always written")
     add = parser.add_argument_group("output").add_argument
     add("-d", "--output-directory", metavar="DIR", help=f"default: {DEFAULT_FOLDER}")
     add("-o", "--output-file", metavar="NAME", help="default: %%hostname%%/%%pid%%")

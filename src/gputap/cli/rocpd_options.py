@@ -66,9 +66,12 @@ def answer_file(
 
 
 def add_format_option(
-    parser: argparse.ArgumentParser, formats: Sequence[str], lacking: Mapping[str, str]
+    parser: argparse.ArgumentParser,
+    formats: Sequence[str],
+    lacking: Mapping[str, str],
+    default: str = "",
 ) -> None:
-    """The first format is the default. `lacking` says what to use in place of others."""
+    """`lacking` says what to use in place of other formats. The usual default is the first."""
 
     class Formats(argparse.Action):
         def __call__(self, _: Any, arguments: Any, values: Any, *__: Any) -> None:
@@ -93,7 +96,7 @@ def add_format_option(
         nargs="+",
         action=Formats,
         metavar="FORMAT",
-        help=f"one or more of {', '.join(formats)} (default: {formats[0]})",
+        help=f"one or more of {', '.join(formats)} (default: {default or formats[0]})",
     )
 
 

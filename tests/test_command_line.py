@@ -1,0 +1,52 @@
+import subprocess
+import sys
+
+import pytest
+
+from gputap.cli.main import build_parser, main
+from support.cli import gputap
+
+(COMMANDS,) = (a.choices for a in build_parser()._actions if isinstance(a.choices, dict))
+HEAVY = {"numpy", "rich", "jinja2", "msgspec", "sqlite3", "pynvml", "shtab"}
+
+
+def imported_by(*words):
+    script = "import sys, atexit; atexit.register(lambda: print(*sys.modules, file=sys.stderr));"
+    script += "from gputap.cli.main import main, build_parser;" + ";".join(words)
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    return set(done.stderr.split())
+
+
+def test_help_imports_nothing_heavy():
+    assert not imported_by("build_parser()") & HEAVY
+    loaded = imported_by("main(['--help'])")
+    assert not [name for name in loaded if name.startswith("gputap.cli.commands.")]
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_command_has_help_and_is_listed_by_its_first_line(name, capsys):
+    first_line = COMMANDS[name].description.partition("\n")[0]
+    for words in (["--help"], [name, "--help"]):
+        with pytest.raises(SystemExit, match="0"):
+            main(words)
+        assert "".join(first_line.split()) in "".join(capsys.readouterr().out.split())
+
+
+def test_version():
+    assert gputap("--version").stdout.split()[0] == "gputap"
+
+
+def test_bash_completes_commands_options_and_files(tmp_path):
+    (tmp_path / "completion").write_text(gputap("completion", "bash").stdout)
+    (tmp_path / "trace.db").touch()
+
+    def offered(line):
+        script = f"""source completion; COMP_WORDS=({line}); COMP_CWORD={line.count(" ")}
+            _shtab_gputap; echo "${{COMPREPLY[@]}}" """
+        return subprocess.check_output(["bash", "-c", script], cwd=tmp_path, text=True).split()
+
+    assert offered("gputap cri") == ["critical-path"]
+    assert offered("gputap whatif --spe") == ["--speedup"]
+    assert offered("gputap why tra") == ["trace.db"]
