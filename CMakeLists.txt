@@ -15,6 +15,7 @@ add_compile_definitions(GPUTAP_VERSION="${PROJECT_VERSION}")
 include_directories(native src/gputap/include)
 
 option(GPUTAP_BUILD_TESTS "Build the stand-in libraries and programs that the tests use" OFF)
+set(GPUTAP_BUNDLED_LICENSES "" CACHE PATH "The licences of the libraries that a wheel will bundle")
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
 include(cmake/Targets.cmake)
@@ -29,5 +30,9 @@ foreach(part IN LISTS parts test_parts)
   cmake_path(GET part PARENT_PATH folder)
   add_subdirectory(${folder})
 endforeach()
+
+if(GPUTAP_BUNDLED_LICENSES)
+  install(DIRECTORY ${GPUTAP_BUNDLED_LICENSES}/ DESTINATION ${SKBUILD_METADATA_DIR}/licenses/bundled)
+endif()
 
 gputap_report_gates()

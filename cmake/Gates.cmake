@@ -1,15 +1,17 @@
 # Feature gates. Each GPUTAP_ENABLE_<NAME> is ON, OFF or AUTO (on if its dependencies are here).
-# A gate that is not set takes its group's value.
-set(GPUTAP_ENABLE_GPU AUTO CACHE STRING "Default of the CUDA and ROCM gates: ON, OFF or AUTO")
+# A gate that is not set takes its group's value, and failing that GPUTAP_ENABLE_ALL's.
+set(GPUTAP_ENABLE_ALL AUTO CACHE STRING "Default of every gate: ON, OFF or AUTO")
+set(GPUTAP_ENABLE_GPU "" CACHE STRING "Default of the CUDA and ROCM gates: ON, OFF or AUTO")
 
 # Sets `wish` and `reason` to what was asked of a gate.
 function(_gputap_wish name group)
-  set(wish "${GPUTAP_ENABLE_${name}}")
-  set(reason "GPUTAP_ENABLE_${name}")
-  if(wish STREQUAL "" AND group)
-    set(wish "${GPUTAP_ENABLE_${group}}")
-    set(reason "GPUTAP_ENABLE_${group}")
-  endif()
+  foreach(level ${name} ${group} ALL)
+    set(reason GPUTAP_ENABLE_${level})
+    set(wish "${${reason}}")
+    if(NOT wish STREQUAL "")
+      break()
+    endif()
+  endforeach()
   string(TOUPPER "${wish}" wish)
   if(wish STREQUAL "")
     set(wish AUTO)
