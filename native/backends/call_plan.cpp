@@ -64,15 +64,6 @@ uint64_t read_word(const Field& field, const char* place) {
   }
 }
 
-// Null if it lies behind a null pointer.
-const char* place_of(const Field& field, const void* parameters) {
-  if (!parameters) return nullptr;
-  const char* place = static_cast<const char*>(parameters) + field.offset;
-  if (field.place == Field::kInParameters) return place;
-  place = load<const char*>(place);
-  return place ? place + field.member_offset : nullptr;
-}
-
 void read_field(const Field& field, const char* place, uint64_t* words) {
   if (field.kind == Field::kDim3)
     for (int axis = 0; axis < 3; ++axis) words[axis] = load<uint32_t>(place + 4 * axis);
@@ -105,6 +96,14 @@ void set_fields(CallPlan& plan, const Field* fields) {
     if (name == "event" || name == "hEvent") plan.event = field;
     plan.has_outputs |= field->place == Field::kOutput;
   }
+}
+
+const char* place_of(const Field& field, const void* parameters) {
+  if (!parameters) return nullptr;
+  const char* place = static_cast<const char*>(parameters) + field.offset;
+  if (field.place == Field::kInParameters) return place;
+  place = load<const char*>(place);
+  return place ? place + field.member_offset : nullptr;
 }
 
 int words_of(const Field& field) {

@@ -40,6 +40,8 @@ void set_fields(CallPlan& plan, const Field* fields);
 wire::TextId signature_of(CallPlan& plan);
 // How many words it takes in a call's tail.
 int words_of(const Field& field);
+// Null if it lies behind a null pointer.
+const char* place_of(const Field& field, const void* parameters);
 
 // Writes the call's words, and returns their size in bytes. Outputs are left unknown.
 uint32_t read_inputs(const CallPlan& plan, const void* parameters, wire::Call& call);

@@ -9,7 +9,7 @@ import psutil
 
 from gputap import _native
 from gputap._native.channel import Word
-from gputap.capture import obstacles, proc
+from gputap.capture import obstacles, proc, rocattach
 from gputap.capture.collector import Collector, Say
 from gputap.capture.control import Control
 from gputap.capture.environment import NVTX
@@ -70,7 +70,7 @@ class Attachment:
         options, is_root = self.collector.options, pid == self._pid
         staging = self._stagings[pid] = self._resources.enter_context(closing(Staging(pid)))
         try:
-            control = Control.find(pid) or _bring_agent(pid, staging, patience)
+            control = Control.find(pid) or _bring_agent(pid, staging, options, patience)
             self._resources.callback(control.close)
             memory = control.start_recording(agent_options(options))
         except AttachError as refusal:
@@ -157,10 +157,11 @@ class Attachment:
             self.collector.step()
 
 
-def _bring_agent(pid: int, staging: Staging, patience: float) -> Control:
+def _bring_agent(pid: int, staging: Staging, options: RecordOptions, patience: float) -> Control:
     _native.built_file("gputap-inject")
     obstacles.check_injectable(pid)
-    inject(pid, staging.library("agent"), patience)
+    if not rocattach.bring_agent(pid, options):
+        inject(pid, staging.library("agent"), patience)
     deadline = time.monotonic() + _THREAD_START_S
     while (control := Control.find(pid)) is None:
         obstacles.check_exists(pid)

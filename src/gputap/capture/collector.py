@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gputap import _native
 from gputap._native.channel import Buffers, Channel, agent_version
-from gputap.capture import facts, proc
+from gputap.capture import facts, proc, runtimes
 from gputap.capture.observers import start_observers
 from gputap.capture.options import RecordOptions
 from gputap.capture.tap import Tap
@@ -37,6 +37,8 @@ class Collector:
         self._is_delayed = bool(options.delay)
         self._started_ns: int | None = None
         self._checkpoint_ns = proc.now()
+        for warning in runtimes.warnings(options):
+            say(warning)
 
     @property
     def size(self) -> int:

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from gputap import _native
 from gputap.capture.options import RecordOptions
-from gputap.capture.runtimes import cuda
+from gputap.capture.runtimes import cuda, rocm
 from gputap.model import Check
 
 
@@ -23,7 +23,7 @@ class Runtime(Protocol):
         """For `gputap doctor`."""
 
 
-RUNTIMES: dict[str, Runtime] = {"cuda": cuda}
+RUNTIMES: dict[str, Runtime] = {"cuda": cuda, "rocm": rocm}
 
 
 def built_runtimes() -> dict[str, Runtime]:
@@ -35,3 +35,8 @@ def agent_options(options: RecordOptions) -> dict[str, str]:
     for runtime in built_runtimes().values():
         found |= runtime.agent_options()
     return found
+
+
+def warnings(options: RecordOptions) -> list[str]:
+    """What to know before a recording with these options begins."""
+    return [rocm.PC_SAMPLING_WARNING] if options.pc_sampling and rocm.gpus() else []

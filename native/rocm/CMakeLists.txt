@@ -1,0 +1,19 @@
+# It needs nothing of ROCm: abi/ declares what it uses.
+set(missing "")
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  set(missing "an x86-64 machine")
+endif()
+gputap_gate(ROCM GROUP GPU MISSING "${missing}" DETAIL "HIP 6 and 7, rocprofiler-sdk 1")
+if(NOT GPUTAP_WITH_ROCM)
+  return()
+endif()
+
+add_library(gputap_rocm_catalog STATIC catalog.cpp catalog_entries.cpp catalog_values.cpp)
+target_compile_definitions(gputap_rocm_catalog PRIVATE GPUTAP_DISABLE)
+
+gputap_add_library(rocm EXPORTS exports.map SOURCES
+  backend.cpp calls.cpp devices.cpp issued.cpp markers.cpp state.cpp streams.cpp
+  hook/hooks.cpp hook/slot_x86_64.cpp hook/work.cpp
+  sdk/callbacks.cpp sdk/code_objects.cpp sdk/earlier_code.cpp sdk/library.cpp sdk/pc_sampling.cpp
+  sdk/services.cpp sdk/start.cpp sdk/work.cpp)
+target_link_libraries(gputap_rocm PRIVATE gputap_rocm_catalog gputap_backends)

@@ -1,0 +1,212 @@
+#include "rocm/calls.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "backends/captures.h"
+#include "rocm/catalog.h"
+#include "rocm/devices.h"
+#include "rocm/issued.h"
+#include "rocm/streams.h"
+#include "wire/records/gpu.h"
+
+namespace gputap::rocm::calls {
+
+thread_local ThreadCalls this_thread;
+
+namespace {
+
+constexpr Field kNoFields[] = {{}};
+constexpr size_t kMostWords = (wire::kMaxSpanSize - sizeof(wire::Call)) / 8;
+
+using KernelNames = std::unordered_map<uint64_t, wire::TextId>;
+using NameFunction = const char* (*)(uint64_t function, void* stream);
+std::atomic<NameFunction> name_by_address, name_by_handle;
+
+bool contains(std::string_view text, std::string_view part) { return text.find(part) != text.npos; }
+
+// hipExtModuleLaunchKernel is a LaunchKernel.
+std::string_view stem_of(std::string_view name) {
+  for (const std::string_view prefix : {"hip", "Ext", "Hcc", "Drv", "Module"})
+    if (starts(name, prefix)) name.remove_prefix(prefix.size());
+  return name.substr(0, name.rfind("_spt"));
+}
+
+const Field* field_named(const Plan& plan, std::initializer_list<std::string_view> names) {
+  for (const Field* field = plan.fields; field->name; ++field)
+    if (std::find(names.begin(), names.end(), field->name) != names.end()) return field;
+  return nullptr;
+}
+
+template <class Value>
+void read(const Field* field, const void* parameters, Value& value) {
+  if (const char* place = field ? place_of(*field, parameters) : nullptr)
+    std::memcpy(&value, place, sizeof value);
+}
+
+bool is_launch(const Plan& plan) {
+  return plan.role == Plan::kLaunch || plan.role == Plan::kGraphLaunch;
+}
+
+wire::TextId kernel_name(const Plan& plan, const void* parameters) {
+  const uint64_t function = read_handle(plan.function, parameters);
+  const NameFunction ask = plan.launches_by_address ? name_by_address : name_by_handle;
+  if (!function || !ask) return 0;
+  const auto look_up = [&](KernelNames& names) { return names[function]; };
+  if (const wire::TextId known = with_table<KernelNames>(look_up)) return known;
+  // HIP follows a handle unchecked, as the launch itself would if there were a GPU.
+  if (!plan.launches_by_address && !devices::any()) return 0;
+  const wire::TextId name = intern(ask(function, nullptr));
+  return with_table<KernelNames>([&](KernelNames& names) { return names[function] = name; });
+}
+
+issued::Work work_of(const Plan& plan, const void* parameters) {
+  issued::Work work{};
+  work.recording = host->recording_id();
+  const uint64_t handle = read_handle(plan.stream, parameters);
+  work.stream = streams::number(!handle && plan.is_per_thread ? streams::kPerThreadHandle : handle);
+  read(plan.grid, parameters, work.grid);
+  read(plan.block, parameters, work.block);
+  read(plan.shared_bytes, parameters, work.shared_bytes);
+  work.grid_counts_items = plan.grid_counts_items;
+  work.kernel = kernel_name(plan, parameters);
+  uint32_t kind = ~0U;
+  read(plan.copy_kind, parameters, kind);
+  work.direction = kind < wire::Copy::kDeviceToDevice ? kind + 1 : plan.direction;
+  return work;
+}
+
+// With no result to go by, an output is known only if the call changed it.
+void read_changed_outputs(const CallPlan& plan, const void* parameters, wire::Call& call) {
+  auto* const words = reinterpret_cast<uint64_t*>(&call + 1);
+  uint64_t before[kMostWords];
+  std::memcpy(before, words, std::min<size_t>(call.header.size - sizeof call, sizeof before));
+  read_outputs(plan, parameters, call);
+  int at = 0;
+  for (const Field* field = plan.fields; field->name; at += words_of(*field++))
+    if (field->place == Field::kOutput && words[at] == before[at])
+      call.unknown_arguments |= 1U << (field - plan.fields);
+}
+
+void follow_effect(const Plan& plan, const void* parameters) {
+  if (plan.effect == Plan::kMakesStream) {
+    uint32_t flags = 0;
+    int32_t priority = 0;
+    read(plan.flags, parameters, flags);
+    read(plan.priority, parameters, priority);
+    streams::created(read_handle(plan.stream, parameters), flags, priority);
+  }
+  if (plan.effect == Plan::kEndsStream) streams::destroyed(read_handle(plan.stream, parameters));
+  if (plan.effect == Plan::kUnloadsCode)
+    with_table<KernelNames>([](KernelNames& names) { names.clear(); });
+}
+
+}  // namespace
+
+Plan* make_plan(std::string_view name, const Field* fields) {
+  auto* plan = new Plan{};
+  plan->name = name;
+  plan->is_rccl = !starts(name, "hip") && !starts(name, "__hip");
+  plan->category = plan->is_rccl ? "RCCL_API" : "HIP_RUNTIME_API";
+  plan->results = plan->is_rccl ? catalog::kRcclResults : catalog::kHipResults;
+  plan->has_result = catalog::returns_status(name);
+  plan->is_noise = catalog::is_noise(name);
+  set_fields(*plan, fields ? fields : kNoFields);
+  if (plan->is_rccl) return plan;
+
+  const std::string_view stem = stem_of(name);
+  plan->role = role_of(stem);
+  plan->is_per_thread = contains(name, "_spt");
+  plan->effect = starts(stem, "StreamCreate") ? Plan::kMakesStream
+                 : stem == "StreamDestroy"    ? Plan::kEndsStream
+                 : contains(stem, "Unload")   ? Plan::kUnloadsCode
+                                              : Plan::kNone;
+  plan->flags = field_named(*plan, {"flags"});
+  plan->priority = field_named(*plan, {"priority"});
+  if (plan->role == Plan::kTransfer) {
+    plan->copy_kind = field_named(*plan, {"kind"});
+    if (contains(name, "HtoD")) plan->direction = wire::Copy::kHostToDevice;
+    if (contains(name, "DtoH")) plan->direction = wire::Copy::kDeviceToHost;
+  }
+  if (plan->role == Plan::kLaunch) {
+    plan->function = field_named(*plan, {"function_address", "f", "fPtr", "hostFunction"});
+    plan->launches_by_address = !contains(name, "Module") && !contains(name, "Drv");
+    plan->grid = field_named(*plan, {"numBlocks", "gridDim", "gridDimX", "globalWorkSizeX"});
+    plan->block = field_named(*plan, {"dimBlocks", "blockDim", "blockDimX", "localWorkSizeX"});
+    plan->shared_bytes = field_named(*plan, {"sharedMemBytes"});
+    plan->grid_counts_items = field_named(*plan, {"globalWorkSizeX"});
+  }
+  return plan;
+}
+
+bool admit(const Plan& plan) {
+  ThreadCalls& thread = this_thread;
+  const bool is_gate = plan.role == Plan::kProfilerStart || plan.role == Plan::kProfilerStop;
+  if (thread.is_in_hip || (plan.is_noise && !settings.all_calls.load(kRelaxed)) ||
+      !(settings.is_running.load(kRelaxed) || is_gate))
+    return false;
+  if (plan.is_rccl) return ++thread.rccl_depth;
+  thread.is_in_hip = true;
+  if (is_launch(plan) || plan.role == Plan::kTransfer) thread.ticket = issued::new_ticket();
+  return true;
+}
+
+Token enter(Plan& plan, const void* parameters, uint64_t vendor_id) {
+  struct {
+    wire::Call call = wire::make<wire::Call>();
+    uint64_t words[kMostWords];
+  } record;
+  wire::Call& call = record.call;
+  call.vendor_id = vendor_id;
+  if (const uint64_t ticket = this_thread.ticket) {
+    issued::Work work = work_of(plan, parameters);
+    work.vendor_id = vendor_id;
+    const bool is_awaited = is_launch(plan) && settings.kernels.load(kRelaxed) && devices::any();
+    issued::put(ticket, work, is_awaited);
+    call.kernel = work.kernel;
+    call.flags = is_awaited ? call.kExpectsWork : 0;
+  }
+  if (!settings.calls.load(kRelaxed)) return 0;
+  call.header.size += read_inputs(plan, parameters, call);
+  if (plan.has_outputs && !settings.sdk_has_calls.load(kRelaxed)) {
+    const uint32_t unknown = call.unknown_arguments;
+    read_outputs(plan, parameters, call);
+    call.unknown_arguments = unknown;
+  }
+  call.signature = signature_of(plan);
+  const Token token = host->enter(&call);
+  // Work is credited to the outermost call, and it is HIP's that put it in order.
+  if (wire::Call* open = this_thread.rccl_depth ? host->open_call(token) : nullptr)
+    open->parent = plan.is_rccl ? open->parent : 0;
+  return token;
+}
+
+void leave(const Plan& plan, const void* parameters, Token token, const int32_t* result) {
+  ThreadCalls& thread = this_thread;
+  const uint64_t ticket = std::exchange(thread.ticket, 0);
+  thread.is_in_hip = false;
+  thread.rccl_depth -= plan.is_rccl;
+  const bool has_failed = result && plan.has_result && *result;
+  const bool is_captured = !plan.is_rccl && captures::follow(plan, parameters, !has_failed, false);
+  if (has_failed || is_captured) issued::settle(ticket);
+
+  if (wire::Call* call = host->open_call(token)) {
+    if (result && plan.has_result) call->result = *result, call->flags |= call->kHasResult;
+    if (is_captured) call->flags |= call->kIsCaptured;
+    if (has_failed || is_captured) call->flags &= ~call->kExpectsWork;
+    if (plan.has_outputs && !has_failed)
+      (result ? read_outputs : read_changed_outputs)(plan, parameters, *call);
+    host->leave(token);
+  }
+  if (!has_failed) follow_effect(plan, parameters);
+  if (plan.role == Plan::kProfilerStart || plan.role == Plan::kProfilerStop)
+    host->request_capture(plan.role == Plan::kProfilerStart);
+}
+
+void find_kernel_names(void* hip) {
+  name_by_address = reinterpret_cast<NameFunction>(dlsym(hip, "hipKernelNameRefByPtr"));
+  name_by_handle = reinterpret_cast<NameFunction>(dlsym(hip, "hipKernelNameRef"));
+}
+
+}  // namespace gputap::rocm::calls

@@ -1,0 +1,27 @@
+// Numbers GPUs as the machine does, whichever of them the program may see.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "rocm/state.h"
+
+namespace gputap::rocm::devices {
+
+struct Gpu {
+  uint32_t node;  // the driver's number, which counts CPUs too
+  uint64_t agent;
+  std::string architecture, product, details;
+};
+
+// The SDK's list, in the driver's order. Without one, the collector's is used.
+void describe(std::vector<Gpu> gpus);
+std::vector<Gpu> all();
+bool any();
+void send();
+
+uint32_t of_node(uint32_t node);
+// wire::kNoDevice for a CPU.
+uint32_t of_agent(uint64_t agent);
+
+}  // namespace gputap::rocm::devices

@@ -1,0 +1,232 @@
+#include "rocm/hook/hooks.h"
+
+#include <link.h>
+
+#include <cstdlib>
+#include <utility>
+
+#include "rocm/calls.h"
+#include "rocm/catalog.h"
+#include "rocm/hook/slot.h"
+#include "rocm/markers.h"
+#include "rocm/sdk/start.h"
+
+namespace gputap::rocm::hook {
+namespace {
+
+constexpr int kWanted = 0, kUnwanted = 1;
+// More than the parameters of any call in the catalog, apart from the copies that HIP makes room
+// for.
+constexpr size_t kArgumentBytes = 256;
+
+int on_hip(uint32_t domain, uint32_t operation, void* data);
+int on_marker(uint32_t domain, uint32_t operation, void* data);
+
+// Under the tables' lock.
+struct Hook {
+  abi::Tracer ours;
+  bool is_bound = false, is_unknown = false, may_be_taken = false;
+  void (*set)(abi::Tracer) = nullptr;
+  std::atomic<abi::Tracer>* slot = nullptr;
+
+  void hold() {
+    abi::Tracer none = nullptr;
+    if (slot) slot->compare_exchange_strong(none, ours);
+    // With no way to look, it is set once and left, in case another tool has come since.
+    if (!slot && set && !may_be_taken) std::exchange(set, nullptr)(ours);
+  }
+
+  void release() {
+    if (abi::Tracer held = ours; slot) slot->compare_exchange_strong(held, nullptr);
+  }
+
+  bool is_taken() const {
+    const abi::Tracer holder = slot ? slot->load() : nullptr;
+    return slot ? holder && holder != ours : may_be_taken;
+  }
+};
+
+Hook hip{on_hip}, roctx{on_marker};
+std::atomic<const char* (*)(uint32_t)> name_of_call;
+calls::Plans plans;
+
+// Where HookedCall keeps its functions depends on the largest argument of any call. That has been
+// the device properties of 6.0 since then; to guess at another major release could crash it.
+bool is_known_hip(void* library) {
+  link_map* map = nullptr;
+  if (dlinfo(library, RTLD_DI_LINKMAP, &map) || !dlsym(library, "hipGetDevicePropertiesR0600"))
+    return false;
+  uintptr_t strings = 0, name = 0;
+  for (const auto* entry = map->l_ld; entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag == DT_STRTAB) strings = entry->d_un.d_ptr;
+    if (entry->d_tag == DT_SONAME) name = entry->d_un.d_val;
+  }
+  if (strings < map->l_addr) strings += map->l_addr;
+  const char* version = std::strstr(reinterpret_cast<const char*>(strings + name), ".so.");
+  return !version || std::atoi(version + 4) <= 7;
+}
+
+// After a fork or a lost lease, nothing else would take the hooks out.
+void release_unless_recorded() {
+  std::lock_guard lock(tables_mutex());
+  if (host->recording_id()) return;
+  hip.release();
+  roctx.release();
+}
+
+calls::Plan* plan_of(uint32_t operation) {
+  return plans.find(operation, [&] {
+    const std::string_view told = name_of_call.load()(operation);
+    const std::string name =
+        told == "unknown" ? "hipCall" + std::to_string(operation) : std::string(told);
+    return calls::make_plan(name, catalog::fields_of(name, catalog::kHooked));
+  });
+}
+
+void on_enter(uint32_t operation, abi::HookedCall* call) {
+  guarded(
+      [&] { call->ours = calls::enter(*plan_of(operation), call->arguments, call->correlation); });
+}
+
+void on_exit(uint32_t operation, abi::HookedCall* call) {
+  guarded([&] { calls::leave(*plan_of(operation), call->arguments, call->ours, nullptr); });
+}
+
+bool follow_call(uint32_t operation, abi::HookedCall& call) {
+  call.on_enter = call.on_exit = nullptr;
+  if (settings.sdk_has_calls.load(kRelaxed)) {
+    // The SDK has reported this call already, and HIP is to put its ticket on the work.
+    call.correlation = calls::this_thread.ticket;
+    return call.correlation && !settings.sdk_has_work.load(kRelaxed);
+  }
+  if (!join_recording()) return release_unless_recorded(), false;
+  say_what_is_unseen();
+  const calls::Plan* plan = plan_of(operation);
+  if (!plan || !calls::admit(*plan)) return false;
+  call.correlation = calls::this_thread.ticket;
+  std::memset(call.arguments, 0, kArgumentBytes);
+  call.ours = 0;
+  call.on_enter = on_enter;
+  call.on_exit = on_exit;
+  return true;
+}
+
+bool follow_work(uint32_t operation, const void* data) {
+  if (settings.sdk_has_work.load(kRelaxed) && settings.sdk_has_calls.load(kRelaxed)) return false;
+  const bool is_chosen = operation == abi::kKernelWork ? settings.kernels.load(kRelaxed)
+                         : operation == abi::kCopyWork ? settings.copies.load(kRelaxed)
+                                                       : false;
+  // Null asks whether to time the work. Newer releases pass 1 to say that a record will follow.
+  if (is_chosen && uintptr_t(data) > 1)
+    send_work(operation, *static_cast<const abi::HookedWork*>(data));
+  return is_chosen && settings.is_running.load(kRelaxed);
+}
+
+int on_hip(uint32_t domain, uint32_t operation, void* data) {
+  bool is_wanted = false;
+  guarded([&] {
+    if (domain == abi::kCallDomain)
+      is_wanted = follow_call(operation, *static_cast<abi::HookedCall*>(data));
+    if (domain == abi::kWorkDomain) is_wanted = follow_work(operation, data);
+  });
+  return is_wanted ? kWanted : kUnwanted;
+}
+
+// Markers need no thread of ours, so this does not join the recording.
+int on_marker(uint32_t domain, uint32_t operation, void* data) {
+  if (domain != abi::kMarkerDomain || !data) return kUnwanted;
+  const auto& marker = *static_cast<const abi::HookedMarker*>(data);
+  guarded([&] {
+    markers::record(abi::MarkerOperation(operation), marker.message, marker.range);
+    if (!host->recording_id()) release_unless_recorded();
+  });
+  return kWanted;
+}
+
+}  // namespace
+
+void bind(const std::string& path) {
+  const bool is_hip = path.find("libamdhip64", path.rfind('/') + 1) != path.npos;
+  Hook& hook = is_hip ? hip : roctx;
+  if (std::lock_guard lock(tables_mutex()); hook.is_bound) return;
+  // It stays open, since we keep addresses in it.
+  void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  if (!library) return;
+  void* set = dlsym(library, is_hip ? "hipRegisterTracerCallback" : "roctxRegisterTracerCallback");
+  if (is_hip) {
+    calls::find_kernel_names(library);
+    name_of_call = reinterpret_cast<const char* (*)(uint32_t)>(dlsym(library, "hipApiName"));
+    if (!name_of_call || !is_known_hip(library)) set = nullptr;
+  }
+  const bool has_roctracer = !loaded("libroctracer64").empty();
+  std::lock_guard lock(tables_mutex());
+  hook = {hook.ours,
+          true,
+          !set,
+          has_roctracer,
+          reinterpret_cast<void (*)(abi::Tracer)>(set),
+          set ? slot_written_by(set) : nullptr};
+}
+
+void bind_loaded() {
+  for (const char* name : {"libamdhip64", "libroctx64"})
+    for (const std::string& path : loaded(name)) bind(path);
+}
+
+void hold() {
+  std::lock_guard lock(tables_mutex());
+  // Left free, the hook is another tool's to take.
+  if (settings.sdk_has_calls && settings.sdk_has_work)
+    hip.release();
+  else
+    hip.hold();
+  roctx.hold();
+}
+
+void release() {
+  std::lock_guard lock(tables_mutex());
+  hip.release();
+  roctx.release();
+}
+
+bool has_hip() {
+  std::lock_guard lock(tables_mutex());
+  return hip.is_bound;
+}
+
+bool is_hip_unknown() {
+  std::lock_guard lock(tables_mutex());
+  return hip.is_unknown;
+}
+
+std::string obstacle() {
+  std::lock_guard lock(tables_mutex());
+  if (hip.is_unknown) return "gputap can read the tracer hook only of HIP 6 and 7";
+  if (hip.is_taken())
+    return "another tool, such as torch.profiler or rocprof, holds HIP's tracer hook";
+  return {};
+}
+
+void notice_rivals() {
+  static Once for_hip, for_markers;
+  std::lock_guard lock(tables_mutex());
+  if (hip.is_taken() && !(settings.sdk_has_calls && settings.sdk_has_work) && for_hip.is_first())
+    host->lose("gpu_records_taken", 1,
+               "another tool in the program, such as torch.profiler, took HIP's tracer hook. It is "
+               "left undisturbed, and what it saw is missing here");
+  if (roctx.is_taken() && host->option("markers") && for_markers.is_first())
+    host->lose("markers_taken", 1, "another tool in the program holds ROCTx's hook");
+}
+
+void say_what_is_unseen() {
+  static Once once;
+  if (!once.is_first()) return;
+  const std::string cause = sdk::why_not_started();
+  host->note("rocm", ("recorded through HIP's tracer hook, since " + cause +
+                      ". It shows no results of calls, allocations, RCCL calls or PC samples")
+                         .c_str());
+  if (settings.samples)
+    host->lose("pc_sampling_refused", 1, ("it needs rocprofiler-sdk, and " + cause).c_str());
+}
+
+}  // namespace gputap::rocm::hook

@@ -1,0 +1,29 @@
+// The tracer hooks of HIP and of the older ROCTx. They work at any time, with no SDK.
+#pragma once
+
+#include <string>
+
+#include "rocm/abi/hook.h"
+
+namespace gputap::rocm::hook {
+
+// These two need the loader. `bind` is for a library whose constructors are about to run.
+void bind(const std::string& path);
+void bind_loaded();
+
+// Takes the hooks that no other tool holds.
+void hold();
+void release();
+
+bool has_hip();
+// Why the HIP that is loaded cannot be hooked now, or nothing.
+std::string obstacle();
+// Whether this HIP is one that we cannot read at all.
+bool is_hip_unknown();
+// Counts it as a loss if another tool has a hook that we need.
+void notice_rivals();
+void say_what_is_unseen();
+
+void send_work(uint32_t operation, const abi::HookedWork& work);
+
+}  // namespace gputap::rocm::hook

@@ -1,0 +1,206 @@
+#include "rocm/sdk/start.h"
+
+#include <cstdlib>
+
+#include "export.h"
+#include "rocm/hook/hooks.h"
+#include "rocm/sdk/code_objects.h"
+#include "rocm/sdk/library.h"
+#include "rocm/sdk/services.h"
+
+using namespace gputap::rocm;
+
+GPUTAP_EXPORT abi::Tool* rocprofiler_configure(uint32_t, const char*, uint32_t, abi::Client*);
+
+namespace gputap::rocm::sdk {
+namespace {
+
+enum Way { kBeforeRuntime, kByAttach, kLate };
+
+constexpr uint32_t kFirstWithLateStart = 10300;
+// Only variables that begin so are carried over by AMD's attach library.
+constexpr char kAgentVariable[] = "ROCP_GPUTAP_AGENT";
+
+std::atomic<Way> way{kBeforeRuntime};
+std::atomic<bool> has_tried, is_configured, has_started, is_attached;
+// The worker is inside gputap_backend_v1, and the agent starts the recording itself afterwards.
+thread_local bool is_worker;
+
+// rocprofiler-register's, found beforehand because `detach` may not use the loader.
+int (*attach_tool)(const void* environment, const char* tool);
+int (*detach_tool)();
+
+struct Cause {
+  std::string text = "its HIP is built without rocprofiler-sdk's support";
+};
+
+bool fail(std::string cause) {
+  if (cause.empty()) return false;
+  std::lock_guard lock(tables_mutex());
+  forever<Cause>().text = std::move(cause);
+  return true;
+}
+
+const char* library_of(const void* address) {
+  Dl_info found{};
+  return dladdr(address, &found) ? found.dli_fname : "";
+}
+
+bool open_program_sdk() {
+  const std::string path = find_library();
+  if (fail(open_library(path))) return false;
+  // Otherwise rocprofiler-register looks for the plain name, and aborts if there is none.
+  if (!path.empty()) setenv("ROCPROFILER_REGISTER_LIBRARY", path.c_str(), 1);
+  return true;
+}
+
+void force(Way how) {
+  way = how;
+  host->in_vendor_tool(true);
+  const abi::Status status = api.force_configure(rocprofiler_configure);
+  host->in_vendor_tool(false);
+  if (is_configured) return;
+  fail(status == abi::kLocked
+           ? "another tool had started rocprofiler-sdk " + version_text(version) +
+                 ", which then takes no more"
+           : "rocprofiler-sdk did not take gputap as a tool (" + explain(status) + ')');
+}
+
+void find_attach_functions() {
+  for (const std::string& path : loaded("librocprofiler-register"))
+    if (void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD)) {
+      attach_tool =
+          reinterpret_cast<decltype(attach_tool)>(dlsym(library, "rocprofiler_register_attach"));
+      detach_tool =
+          reinterpret_cast<decltype(detach_tool)>(dlsym(library, "rocprofiler_register_detach"));
+    }
+}
+
+// This is the call that AMD's attach library has its thread make. Made from inside, it needs no
+// ptrace, and it is undone even if the collector is killed.
+void attach() {
+  const uint32_t no_variables = 0;
+  if (!is_configured) way = kByAttach;
+  host->in_vendor_tool(true);
+  const int status = attach_tool(&no_variables, library_of(&way));
+  host->in_vendor_tool(false);
+  if (!is_attached)
+    fail("AMD's attach failed with status " + std::to_string(status) +
+         ", as it does once another tool has attached");
+}
+
+void start_late() {
+  const std::string path = find_library();
+  uint32_t found = version_by_name(path);
+  if (!found && fail(open_library(path))) return;
+  found = found ? found : version.load();
+  if (found < kFirstWithLateStart)
+    fail("rocprofiler-sdk " + version_text(found) +
+         " cannot start in a running program (`gputap run --standby` prepares one)");
+  else if (open_program_sdk())
+    force(kLate);
+}
+
+// AMD's attach library has loaded us into a program that has no agent.
+void bring_agent() {
+  const char* path = secure_getenv(kAgentVariable);
+  if (!path) return;
+  way = kByAttach;
+  void* agent = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
+  unsetenv(kAgentVariable);
+  if (void* start = agent ? dlsym(agent, "gputap_agent_start_v1") : nullptr)
+    reinterpret_cast<int (*)()>(start)();
+}
+
+int initialize(void*, void*) {
+  guarded([] {
+    describe_agents();
+    has_started = true;
+    // Under `run`, this also makes the options known.
+    const bool is_recorded = is_worker || (way == kBeforeRuntime && join_recording());
+    // Kernels on the queues that are there already may pass the SDK by, and it lacks their names.
+    const bool prefers_hook = way == kLate && hook::has_hip() && hook::obstacle().empty();
+    if (fail(configure(is_recorded, prefers_hook))) has_started = false;
+  });
+  return 0;
+}
+
+int on_attach(void*, abi::Id*, uint64_t, void*) {
+  is_attached = true;
+  guarded(follow_settings);
+  return 0;
+}
+
+void on_detach(void*) {
+  is_attached = false;
+  guarded(on_contexts_stopped);
+}
+
+}  // namespace
+
+void start_before_runtime() {
+  if (!has_tried.exchange(true) && !is_configured && open_program_sdk()) force(kBeforeRuntime);
+}
+
+void start_in_running_program(bool can_wait) {
+  is_worker = true;
+  find_attach_functions();
+  const bool is_prepared =
+      attach_tool && detach_tool && !loaded("librocprofiler-sdk-attach").empty();
+  if (is_configured) {
+    if (way == kByAttach && !is_attached && is_prepared) attach();
+  } else if (!can_wait && !loaded("librocprofiler-register").empty()) {
+    has_tried = true;
+    if (is_prepared && open_program_sdk()) attach();
+    if (!is_configured && !is_prepared) start_late();
+  }
+  if (way == kLate && has_started && host->option("pc_sampling")) code_objects::find_earlier();
+  is_worker = false;
+}
+
+void detach() {
+  if (!is_attached || !detach_tool) return;
+  detach_tool();
+  // The SDK has stopped every context, also the one that follows code objects for the next attach.
+  follow_settings();
+}
+
+bool is_started() { return has_started; }
+
+std::string why_not_started() {
+  if (has_started) return "rocprofiler-sdk " + version_text(version) + " does not see its HIP";
+  std::lock_guard lock(tables_mutex());
+  return forever<Cause>().text;
+}
+
+std::string describe_way() {
+  const std::string text = "recorded through rocprofiler-sdk " + version_text(version);
+  if (way == kBeforeRuntime) return text;
+  if (way == kByAttach) return text + ", by AMD's attach";
+  return text + (settings.sdk_has_work
+                     ? ", started late. It may miss work on queues that were made before"
+                     : ", started late, with kernels and copies from HIP's tracer hook");
+}
+
+}  // namespace gputap::rocm::sdk
+
+GPUTAP_EXPORT abi::Tool* rocprofiler_configure(uint32_t, const char*, uint32_t,
+                                               abi::Client* client) {
+  using namespace sdk;
+  static abi::Tool tool{sizeof tool, initialize, [](void*) { guarded(on_finalize); }, nullptr};
+  if (!host && !gputap::find_host()) bring_agent();
+  if (!host && !(host = gputap::find_host())) return nullptr;
+  // The copy that calls is the one that the program uses.
+  const char* caller = library_of(__builtin_return_address(0));
+  bool is_usable = false;
+  guarded([&] { is_usable = !fail(open_library(caller)); });
+  if (!is_usable || is_configured.exchange(true)) return nullptr;
+  client->name = "gputap";
+  return &tool;
+}
+
+GPUTAP_EXPORT abi::AttachableTool* rocprofiler_configure_attach(uint32_t, const char*, uint32_t,
+                                                                abi::Client*) {
+  static abi::AttachableTool tool{sizeof tool, sdk::on_attach, sdk::on_detach, nullptr};
+  return &tool;
+}

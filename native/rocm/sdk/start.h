@@ -1,0 +1,21 @@
+// Gets the SDK to take us as a tool. It does that once in the life of a process.
+#pragma once
+
+#include <string>
+
+namespace gputap::rocm::sdk {
+
+// Under `run` and `run --standby`.
+void start_before_runtime();
+// At an attach: by AMD's attach if the program is prepared for that, or else by a late start.
+// With `can_wait`, HIP's first use will bring the better start above.
+void start_in_running_program(bool can_wait);
+// Ends AMD's attach, if that is how we came.
+void detach();
+
+bool is_started();
+std::string why_not_started();
+// How it was started, and what that way cannot see.
+std::string describe_way();
+
+}  // namespace gputap::rocm::sdk

@@ -1,0 +1,82 @@
+// Turns the SDK's records of kernels, copies and allocations into ours.
+#include <algorithm>
+
+#include "rocm/devices.h"
+#include "rocm/issued.h"
+#include "rocm/sdk/code_objects.h"
+#include "rocm/sdk/library.h"
+#include "rocm/sdk/services.h"
+#include "wire/records/gpu.h"
+
+namespace gputap::rocm::sdk {
+namespace {
+
+template <class Ours, class Theirs>
+void send_work(Ours& work, const Theirs& record, const issued::Work& asked) {
+  // It was launched in an earlier recording, whose ids mean nothing here.
+  if (asked.recording != host->recording_id()) return;
+  if (!record.start || record.end < record.start)
+    return host->lose("gpu_work_without_times", 1, "the SDK reported it with no valid times");
+  work.vendor_id = asked.vendor_id ? asked.vendor_id : record.correlation;
+  work.stream = asked.stream;
+  work.start = record.start;
+  work.end = record.end;
+  host->emit(&work.header);
+}
+
+void send(const abi::Dispatch& record) {
+  const issued::Work asked = issued::settle(record.external);
+  const code_objects::Symbol symbol = code_objects::symbol(record.symbol);
+  auto kernel = wire::make<wire::Kernel>();
+  kernel.dispatch_id = record.id;
+  kernel.code_object = symbol.code_object;
+  kernel.device = devices::of_agent(record.agent);
+  kernel.queue = record.queue;
+  std::copy_n(record.grid, 3, kernel.grid);
+  std::copy_n(record.block, 3, kernel.block);
+  kernel.flags = kernel.kGridCountsWorkItems;
+  kernel.shared_bytes = record.shared_bytes;
+  kernel.scratch_bytes = record.scratch_bytes;
+  kernel.registers = symbol.registers;
+  // After a late start, the SDK does not know the kernels that were loaded before.
+  kernel.name = symbol.name ? symbol.name : asked.kernel;
+  send_work(kernel, record, asked);
+}
+
+void send(const abi::Copy& record) {
+  auto copy = wire::make<wire::Copy>();
+  copy.bytes = record.bytes;
+  copy.direction = record.direction;
+  copy.source_address = record.source_address;
+  copy.target_address = record.target_address;
+  copy.source_device = devices::of_agent(record.source_agent);
+  copy.target_device = devices::of_agent(record.target_agent);
+  send_work(copy, record, issued::settle(record.external));
+}
+
+void send(const abi::Allocation& record) {
+  const abi::AllocationKind kind = record.operation;
+  auto allocation = wire::make<wire::Allocation>();
+  allocation.address = record.address;
+  allocation.bytes = record.bytes;
+  allocation.device = devices::of_agent(record.agent);
+  if (kind == abi::kFree || kind == abi::kRelease) allocation.flags |= allocation.kIsFree;
+  if (kind == abi::kReserve || kind == abi::kRelease) allocation.flags |= allocation.kIsVirtual;
+  send_work(allocation, record, issued::settle(0));
+}
+
+template <class Record>
+void send_as(const void* payload) {
+  if (const auto* record = whole<Record>(payload)) send(*record);
+}
+
+}  // namespace
+
+void on_work(const abi::RecordHeader& record, uint32_t) {
+  if (record.category != abi::kTracing) return;
+  if (record.kind == abi::kDispatches) send_as<abi::Dispatch>(record.payload);
+  if (record.kind == abi::kCopies) send_as<abi::Copy>(record.payload);
+  if (record.kind == abi::kAllocations) send_as<abi::Allocation>(record.payload);
+}
+
+}  // namespace gputap::rocm::sdk

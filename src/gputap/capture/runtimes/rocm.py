@@ -1,0 +1,132 @@
+"""AMD's ROCm, recorded through rocprofiler-sdk or HIP's tracer hook."""
+
+import os
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from gputap import _native
+from gputap.model import Check
+
+PC_SAMPLING_WARNING = (
+    "AMD's PC sampling is a beta feature, and AMD warns that it can hang the machine."
+    " An MI300X needs the firmware of ROCm 7.0 or later"
+)
+_TOPOLOGY = "/sys/class/kfd/kfd/topology/nodes"
+_DEVICE = Path("/dev/kfd")
+_RECORDED = ("libamdhip64", "libroctx64", "librocprofiler-sdk-roctx")
+_SYSTEM_FOLDERS = ("/opt/rocm/lib", "/usr/lib/x86_64-linux-gnu", "/usr/lib64")
+
+
+@dataclass(frozen=True)
+class Gpu:
+    node: int
+    architecture: str
+
+
+def launch_variables() -> Mapping[str, str]:
+    # The agent reads it. ROCP_TOOL_LIBRARIES would kill a program whose ROCm has no SDK.
+    return {"GPUTAP_ROCM_BACKEND": str(_native.library_path("rocm"))}
+
+
+def agent_options() -> dict[str, str]:
+    listed = " ".join(f"{gpu.node}:{gpu.architecture}" for gpu in gpus())
+    return {"amd_gpus": listed} if listed else {}
+
+
+def is_loaded(mapped_files: Sequence[str]) -> bool:
+    return any(PurePosixPath(path).name.startswith(_RECORDED) for path in mapped_files)
+
+
+def gpus() -> list[Gpu]:
+    """As the driver lists them, or as the folder does that ROCm is told to read instead."""
+    found = []
+    for path in Path(os.environ.get("AMD_KFD_TOPOLOGY") or _TOPOLOGY).glob("[0-9]*/properties"):
+        # A container may not read those of the GPUs that it was not given.
+        with suppress(OSError):
+            if match := re.search(r"^gfx_target_version ([1-9]\d*)", path.read_text(), re.M):
+                number = int(match[1])
+                name = f"gfx{number // 10000}{number // 100 % 100:x}{number % 100:x}"
+                found.append(Gpu(int(path.parent.name), name))
+    return sorted(found, key=lambda gpu: gpu.node)
+
+
+def libraries(name: str, folders: Sequence[Path] | None = None) -> list[Path]:
+    """A file for each folder that has one. ROCm's wheels have no name without a version."""
+    found = (sorted(folder.glob(f"{name}.so*")) for folder in folders or _library_folders())
+    return list({paths[0].resolve(): paths[0] for paths in found if paths}.values())
+
+
+def checks() -> list[Check]:
+    hips = libraries("libamdhip64")
+    if not hips and not gpus():
+        return [_check_driver()]
+    from gputap.symbols.gpu.disassemblers import amd_disassemblers
+
+    disassemblers = amd_disassemblers()
+    return [
+        _check_driver(),
+        _check_hip(hips),
+        _check_sdk(libraries("librocprofiler-sdk")),
+        Check(
+            "AMD disassembler",
+            bool(disassemblers),
+            str(disassemblers[0]) if disassemblers else "none; PC samples get no instruction",
+            "install ROCm's LLVM, or a recent llvm-objdump",
+        ),
+    ]
+
+
+def _library_folders() -> list[Path]:
+    named = os.environ.get("LD_LIBRARY_PATH", "").split(":")
+    roots = [os.environ.get("ROCM_PATH"), os.environ.get("CONDA_PREFIX")]
+    packages = [Path(folder) for folder in sys.path if folder]
+    return [
+        *map(Path, filter(None, named)),
+        *(Path(root, "lib") for root in roots if root),
+        *(folder / part for folder in packages for part in ("_rocm_sdk_core/lib", "torch/lib")),
+        *map(Path, _SYSTEM_FOLDERS),
+    ]
+
+
+def _version(path: Path) -> tuple[int, ...]:
+    """As far as the file's name gives it."""
+    match = re.search(r"\.so\.(\d+(?:\.\d+)*)", path.resolve().name)
+    return tuple(map(int, match[1].split("."))) if match else ()
+
+
+def _listed(paths: Sequence[Path]) -> str:
+    return ", ".join(str(path.resolve()) for path in paths)
+
+
+def _check_driver() -> Check:
+    name, found = "AMD driver", ", ".join(gpu.architecture for gpu in gpus())
+    if not found or not _DEVICE.exists():
+        remedy = (
+            "install the amdgpu driver; in a container, add --device /dev/kfd --device /dev/dri"
+        )
+        return Check(name, False, f"{found}, but no {_DEVICE}" if found else "no GPU", remedy)
+    if not os.access(_DEVICE, os.R_OK | os.W_OK):
+        return Check(name, False, f"{found}, but {_DEVICE} is closed", "join the group `render`")
+    return Check(name, True, found)
+
+
+def _check_hip(paths: Sequence[Path]) -> Check:
+    return Check(
+        "HIP",
+        any(_version(path)[:1] >= (6,) or not _version(path) for path in paths),
+        _listed(paths) or "none found; a program's own copy is used",
+        "install ROCm 6.0 or later, and set ROCM_PATH if it is not in /opt/rocm",
+    )
+
+
+def _check_sdk(paths: Sequence[Path]) -> Check:
+    return Check(
+        "rocprofiler-sdk",
+        any(_version(path)[:1] in ((), (1,)) for path in paths),
+        _listed(paths) or "none found; HIP's tracer hook is used, which has no PC samples",
+        "install the rocprofiler-sdk of ROCm 7.0 or later beside the program's HIP",
+    )
