@@ -158,7 +158,5 @@ GPUTAP_EXPORT void gputap_rocm_library_v1(const Host* agent, const char* path) {
 // And this as one of ROCm's runtimes is about to offer itself to tools.
 GPUTAP_EXPORT void gputap_rocm_runtime_v1(const Host* agent, const char* runtime) {
   host = agent;
-  // That one comes as a library with kernels is loaded. The SDK takes no tool once it has started,
-  // so starting it then would shut out a profiler that the program imports next.
-  if (std::strcmp(runtime, "hip_compiler") != 0) guarded(sdk::start_before_runtime);
+  guarded([&] { sdk::start_before(runtime); });
 }

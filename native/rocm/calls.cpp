@@ -20,7 +20,7 @@ namespace {
 constexpr Field kNoFields[] = {{}};
 constexpr size_t kMostWords = (wire::kMaxSpanSize - sizeof(wire::Call)) / 8;
 
-using KernelNames = std::unordered_map<uint64_t, wire::TextId>;
+struct KernelNames : std::unordered_map<uint64_t, wire::TextId> {};
 using NameFunction = const char* (*)(uint64_t function, void* stream);
 std::atomic<NameFunction> name_by_address, name_by_handle;
 

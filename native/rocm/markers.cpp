@@ -10,7 +10,7 @@ namespace {
 // Apart from NVTX's domains, which count from zero.
 constexpr uint32_t kScope = 0x524f4354;
 
-using Ranges = std::unordered_map<uint64_t, Token>;
+struct Ranges : std::unordered_map<uint64_t, Token> {};
 
 void stop(uint64_t range) {
   const auto entry = with_table<Ranges>([&](Ranges& ranges) { return ranges.extract(range); });

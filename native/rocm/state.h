@@ -30,18 +30,20 @@ std::mutex& tables_mutex();
 // Held while we drive the SDK. The program's calls never wait for it.
 std::mutex& sdk_mutex();
 
-// Runs `action` on a table that begins empty in each recording.
+template <class Table>
+struct PerRecording {
+  uint32_t recording = 0;
+  Table table{};
+};
+
+// Runs `action` on the one table of this type, which begins empty in each recording.
 template <class Table, class Action>
 auto with_table(Action action) {
-  struct Kept {
-    uint32_t recording = 0;
-    Table table{};
-  };
   std::lock_guard lock(tables_mutex());
-  static Kept* kept = new Kept;
-  if (const uint32_t recording = host->recording_id(); recording != kept->recording)
-    *kept = {recording, {}};
-  return action(kept->table);
+  auto& kept = forever<PerRecording<Table>>();
+  if (const uint32_t recording = host->recording_id(); recording != kept.recording)
+    kept = {recording, {}};
+  return action(kept.table);
 }
 
 // Says something once in each recording.

@@ -1,13 +1,12 @@
 #include "rocm/hook/hooks.h"
 
-#include <link.h>
-
 #include <cstdlib>
 #include <utility>
 
 #include "rocm/calls.h"
 #include "rocm/catalog.h"
 #include "rocm/hook/slot.h"
+#include "rocm/libraries.h"
 #include "rocm/markers.h"
 #include "rocm/sdk/start.h"
 
@@ -53,17 +52,10 @@ calls::Plans plans;
 // Where HookedCall keeps its functions depends on the largest argument of any call. That has been
 // the device properties of 6.0 since then; to guess at another major release could crash it.
 bool is_known_hip(void* library) {
-  link_map* map = nullptr;
-  if (dlinfo(library, RTLD_DI_LINKMAP, &map) || !dlsym(library, "hipGetDevicePropertiesR0600"))
-    return false;
-  uintptr_t strings = 0, name = 0;
-  for (const auto* entry = map->l_ld; entry->d_tag != DT_NULL; ++entry) {
-    if (entry->d_tag == DT_STRTAB) strings = entry->d_un.d_ptr;
-    if (entry->d_tag == DT_SONAME) name = entry->d_un.d_val;
-  }
-  if (strings < map->l_addr) strings += map->l_addr;
-  const char* version = std::strstr(reinterpret_cast<const char*>(strings + name), ".so.");
-  return !version || std::atoi(version + 4) <= 7;
+  const void* function = dlsym(library, "hipGetDevicePropertiesR0600");
+  const std::string name = name_of_library_with(function);
+  const char* version = std::strstr(name.c_str(), ".so.");
+  return function && (!version || std::atoi(version + 4) <= 7);
 }
 
 // After a fork or a lost lease, nothing else would take the hooks out.

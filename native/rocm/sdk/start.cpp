@@ -4,6 +4,7 @@
 
 #include "export.h"
 #include "rocm/hook/hooks.h"
+#include "rocm/libraries.h"
 #include "rocm/sdk/code_objects.h"
 #include "rocm/sdk/library.h"
 #include "rocm/sdk/services.h"
@@ -52,6 +53,14 @@ bool open_program_sdk() {
   // Otherwise rocprofiler-register looks for the plain name, and aborts if there is none.
   if (!path.empty()) setenv("ROCPROFILER_REGISTER_LIBRARY", path.c_str(), 1);
   return true;
+}
+
+// PyTorch, for one, exports the function.
+bool will_start_anyway() {
+  for (const char* name :
+       {"ROCP_TOOL_LIBRARIES", "ROCPROFILER_REGISTER_LIBRARY", "ROCPROFILER_REGISTER_FORCE_LOAD"})
+    if (const char* value = secure_getenv(name); value && *value) return true;
+  return is_exported_by_another("rocprofiler_configure");
 }
 
 void force(Way how) {
@@ -138,7 +147,10 @@ void on_detach(void*) {
 
 }  // namespace
 
-void start_before_runtime() {
+void start_before(const std::string& runtime) {
+  // This one comes as a library with kernels is loaded. The SDK takes no tool once it has started,
+  // so to start it then would shut out a profiler that the program imports next.
+  if (has_tried || (runtime == "hip_compiler" && !will_start_anyway())) return;
   if (!has_tried.exchange(true) && !is_configured && open_program_sdk()) force(kBeforeRuntime);
 }
 

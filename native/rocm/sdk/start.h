@@ -5,8 +5,8 @@
 
 namespace gputap::rocm::sdk {
 
-// Under `run` and `run --standby`.
-void start_before_runtime();
+// Under `run` and `run --standby`, as one of ROCm's runtimes is about to offer itself to tools.
+void start_before(const std::string& runtime);
 // At an attach: by AMD's attach if the program is prepared for that, or else by a late start.
 // With `can_wait`, HIP's first use will bring the better start above.
 void start_in_running_program(bool can_wait);

@@ -1,0 +1,6 @@
+"hipDeviceSetLimit", "hipEventCreateWithFlags", "hipEventRecord", "hipGetLastError",
+"hipGraphLaunch", "hipInit", "hipMalloc", "hipMemcpyAsync", "hipMemcpyDtoHAsync",
+"hipModuleGetFunction", "hipModuleLaunchKernel", "hipModuleLoad", "hipModuleLoadData",
+"hipModuleUnload", "hipProfilerStart", "hipProfilerStop", "hipStreamBeginCapture",
+"hipStreamCreateWithFlags", "hipStreamDestroy", "hipStreamEndCapture", "hipStreamSynchronize",
+"hipStreamWaitEvent",

@@ -1,0 +1,234 @@
+// HIP, with its tracer hook, and one call of RCCL.
+#include <elf.h>
+
+#include <algorithm>
+#include <atomic>
+#include <fstream>
+#include <iterator>
+#include <regex>
+
+#include "fake.h"
+
+using namespace fake;
+
+struct Stream {};
+struct Event {};
+struct Graph {};
+
+namespace {
+
+constexpr int kOutOfMemory = 2, kInvalidHandle = 400;
+const char* const kCalls[] = {
+#include "calls.inc"
+};
+
+std::atomic<abi::Tracer> tracer;
+thread_local uint64_t correlation;
+std::atomic<uintptr_t> last_handle{0x5000};
+Stream* captured;
+std::vector<Work> graph;
+
+__attribute__((constructor)) void offer_kernels() { registered("hip_compiler"); }
+
+template <class Value>
+void pack_with_room(std::string& bytes, Value value) {
+  pack(bytes, value);
+  using Target = std::remove_cv_t<std::remove_pointer_t<Value>>;
+  if constexpr (std::is_pointer_v<Value> && std::is_scalar_v<Target>) pack(bytes, Target{});
+}
+
+template <class... Arguments>
+int traced(const char* name, const std::function<int()>& body, Arguments... arguments) {
+  static Table& table = registered("hip");
+  const auto hooked = [&]() -> uint64_t {
+    hsa_table();
+    const uint32_t operation = std::find(kCalls, std::end(kCalls), std::string(name)) - kCalls;
+    abi::HookedCall call;
+    std::memset(&call, 0xa5, sizeof call);
+    const abi::Tracer hook = tracer;
+    if (!hook || hook(abi::kCallDomain, operation, &call)) return body();
+    correlation = call.correlation;
+    std::string bytes;
+    (pack_with_room(bytes, arguments), ...);
+    if (call.on_enter) bytes.copy(call.arguments, bytes.size()), call.on_enter(operation, &call);
+    const int result = body();
+    if (call.on_exit) call.on_exit(operation, &call);
+    correlation = 0;
+    return result;
+  };
+  return offer(table, abi::kHipCalls, name, hooked, arguments...);
+}
+
+int enqueue(const Work& work, Stream* stream) {
+  if (captured && stream == captured) return graph.push_back(work), 0;
+  const uint32_t operation = work.object ? abi::kKernelWork : abi::kCopyWork;
+  const abi::Tracer hook = tracer;
+  if (!hook || hook(abi::kWorkDomain, operation, nullptr)) return submit(work, nullptr), 0;
+  hook(abi::kWorkDomain, operation, reinterpret_cast<void*>(1));
+  submit(work, [=, id = correlation](const Work& done) {
+    // As with pinned memory, every copy is said to be between buffers.
+    abi::HookedWork record{abi::kWorkDomain, 0x11f5, operation, id,          done.start,
+                           done.end,         kNode,  3,         {done.bytes}};
+    if (done.object) record.kernel = done.object->kernel.c_str();
+    if (const abi::Tracer now = tracer) now(abi::kWorkDomain, operation, &record);
+  });
+  return 0;
+}
+
+template <class Handle>
+int make(Handle** handle) {
+  return *handle = reinterpret_cast<Handle*>(last_handle += 16), 0;
+}
+
+// At the lowest free address, so that a reload reuses one.
+int load(Object** module, std::string uri, std::string bytes) {
+  const size_t end = bytes.rfind(std::string(".kd\0", 4));
+  const size_t start = bytes.find_last_of('\0', end) + 1;
+  uint64_t base = 0x7f0000000000;
+  while (std::any_of(objects.begin(), objects.end(), [&](Object* o) { return o->base == base; }))
+    base += kObjectSize;
+  objects.push_back(*module = new Object{uri, bytes, bytes.substr(start, end - start), base});
+  if (hsa_table().load) hsa_table().load(**module, true);
+  return 0;
+}
+
+// What the kernel of `gputap doctor --self-test` computes.
+void run_self_test(void** parameters, uint32_t count) {
+  uint32_t* out = *static_cast<uint32_t**>(parameters[0]);
+  uint32_t factor = 1, sum = 0;
+  for (uint32_t round = *static_cast<uint32_t*>(parameters[1]); round--;)
+    factor *= 1664525, sum = sum * 1664525 + 1013904223;
+  for (uint32_t i = 0; i < count; ++i)
+    out[i] = factor * i + sum + !setting("FAKE_MISCOUNT").empty();
+}
+
+const auto nothing = [] { return 0; };
+
+}  // namespace
+
+#define TRACED(body, ...) return traced(__func__, body, ##__VA_ARGS__)
+
+extern "C" {
+
+void hipRegisterTracerCallback(abi::Tracer hook) { tracer.store(hook, std::memory_order_relaxed); }
+bool fake_is_hooked() { return tracer.load(); }
+const char* hipApiName(uint32_t id) { return id < std::size(kCalls) ? kCalls[id] : "unknown"; }
+const char* hipKernelNameRef(Object* function) { return function->kernel.c_str(); }
+void hipGetDevicePropertiesR0600() {}
+
+int hipInit(unsigned flags) { TRACED(nothing, flags); }
+int hipGetLastError() { TRACED(nothing); }
+int hipProfilerStart() { TRACED(nothing); }
+int hipProfilerStop() { TRACED(nothing); }
+int hipDeviceSetLimit(int limit, size_t value) { TRACED(nothing, limit, value); }
+int hipStreamSynchronize(Stream* stream) { TRACED(nothing, stream); }
+int hipStreamDestroy(Stream* stream) { TRACED(nothing, stream); }
+int hipEventRecord(Event* event, Stream* stream) { TRACED(nothing, event, stream); }
+
+int hipStreamWaitEvent(Stream* stream, Event* event, unsigned flags) {
+  TRACED(nothing, stream, event, flags);
+}
+
+int hipStreamCreateWithFlags(Stream** stream, unsigned flags) {
+  TRACED([&] { return make(stream); }, stream, flags);
+}
+
+int hipEventCreateWithFlags(Event** event, unsigned flags) {
+  TRACED([&] { return make(event); }, event, flags);
+}
+
+int hipMalloc(void** pointer, size_t size) {
+  const auto body = [&] {
+    if (size >> 30) return kOutOfMemory;
+    *pointer = std::calloc(size, 1);
+    if (hsa_table().allocate) hsa_table().allocate(uintptr_t(*pointer), size);
+    return 0;
+  };
+  TRACED(body, pointer, size);
+}
+
+int hipMemcpyDtoHAsync(void* target, void* source, size_t size, Stream* stream) {
+  const auto body = [&] {
+    std::memcpy(target, source, size);
+    return enqueue({nullptr, {}, {}, size, 3, 0, 0}, stream);
+  };
+  TRACED(body, target, source, size, stream);
+}
+
+int hipMemcpyAsync(void* target, const void* source, size_t size, int kind, Stream* stream) {
+  const auto body = [&] { return enqueue({nullptr, {}, {}, size, kind + 1, 0, 0}, stream); };
+  TRACED(body, target, source, size, kind, stream);
+}
+
+int hipModuleLoad(Object** module, const char* path) {
+  const auto body = [&] {
+    std::ifstream file(path, std::ios::binary);
+    const std::string bytes{std::istreambuf_iterator<char>(file), {}};
+    const size_t start = bytes.find(ELFMAG);
+    char place[64];
+    std::snprintf(place, sizeof place, "#offset=%zu&size=%zu", start, bytes.size() - start);
+    const std::string encoded = std::regex_replace(path, std::regex(" "), "%20");
+    return load(module, "file://" + encoded + place, bytes.substr(start));
+  };
+  TRACED(body, module, path);
+}
+
+int hipModuleLoadData(Object** module, const void* image) {
+  const auto& elf = *static_cast<const Elf64_Ehdr*>(image);
+  const std::string bytes(static_cast<const char*>(image),
+                          elf.e_shoff + elf.e_shnum * elf.e_shentsize);
+  TRACED([&] { return load(module, "memory://1#offset=0&size=0", bytes); }, module, image);
+}
+
+int hipModuleUnload(Object* module) {
+  const auto body = [&] {
+    if (hsa_table().load) hsa_table().load(*module, false);
+    objects.erase(std::find(objects.begin(), objects.end(), module));
+    module->bytes.assign(module->bytes.size(), '?');
+    return 0;
+  };
+  TRACED(body, module);
+}
+
+int hipModuleGetFunction(Object** function, Object* module, const char* name) {
+  TRACED([&] { return *function = module, 0; }, function, module, name);
+}
+
+int hipModuleLaunchKernel(Object* f, unsigned gx, unsigned gy, unsigned gz, unsigned bx,
+                          unsigned by, unsigned bz, unsigned shared, Stream* stream,
+                          void** parameters, void** extra) {
+  const auto body = [&] {
+    if (!f) return kInvalidHandle;
+    if (f->kernel == "gputap_self_test") run_self_test(parameters, gx * bx);
+    return enqueue({f, {gx * bx, gy * by, gz * bz}, {bx, by, bz}, shared, 0, 0, 0}, stream);
+  };
+  TRACED(body, f, gx, gy, gz, bx, by, bz, shared, stream, parameters, extra);
+}
+
+int hipStreamBeginCapture(Stream* stream, int mode) {
+  TRACED([&] { return captured = stream, 0; }, stream, mode);
+}
+
+int hipStreamEndCapture(Stream* stream, Graph** made) {
+  TRACED([&] { return captured = nullptr, make(made); }, stream, made);
+}
+
+int hipGraphLaunch(Graph* executable, Stream* stream) {
+  const auto body = [&] {
+    for (const Work& work : graph) enqueue(work, stream);
+    return 0;
+  };
+  TRACED(body, executable, stream);
+}
+
+// Its communicator is the kernel to launch.
+int ncclAllReduce(const void* from, void* to, size_t count, int type, int operation, Object* kernel,
+                  Stream* stream) {
+  static Table& table = registered("rccl");
+  const auto body = [&]() -> uint64_t {
+    return hipModuleLaunchKernel(kernel, 1, 1, 1, 64, 1, 1, 0, stream, nullptr, nullptr);
+  };
+  return offer(table, abi::kRcclCalls, __func__, body, from, to, count, type, operation, kernel,
+               stream);
+}
+}

@@ -1,0 +1,130 @@
+"""What both ways record alike, against the stand-in."""
+
+import pytest
+
+from support.cli import GPUTAP, gputap_json
+from support.database import arguments, counts, databases, losses, notes, sql
+
+KERNEL = "transpose(float*, float const*, int)"
+
+
+def test_work_has_its_call_stream_sizes_and_gpu(either, transpose):
+    path = either.run(
+        f"k = load('{transpose}'); a, b = stream(1), stream(0)\n"
+        "launch(k, a); launch(k, b); launch(k); hip('MemcpyAsync', 16, 32, 4096, 1, b)"
+    )
+    columns = "k.name, r.name, stream_id, grid_x, grid_y, workgroup_x, lds_size, k.tid = r.tid"
+    joined = f"SELECT {columns} FROM kernels k JOIN regions r USING (stack_id) ORDER BY k.start"
+    assert sql(path, joined) == [
+        (KERNEL, "hipModuleLaunchKernel", stream, 64, 32, 16, 512, 1) for stream in (1, 2, 0)
+    ]
+    assert sql(path, "SELECT id, handle, kind FROM gputap_stream") == [
+        (0, 0, "legacy"),
+        (1, 0x5010, "non_blocking"),
+        (2, 0x5020, "blocking"),
+    ]
+    assert sql(path, "SELECT name, size, stream_id FROM memory_copies") == [
+        ("MEMORY_COPY_HOST_TO_DEVICE", 4096, 2)
+    ]
+    gpu = "SELECT DISTINCT a.type_index, a.name FROM rocpd_kernel_dispatch JOIN rocpd_info_agent a"
+    assert sql(path, f"{gpu} ON a.id = agent_id") == [(1, "gfx942")]
+    assert arguments(path, "hipStreamCreateWithFlags")[0] == {"stream": "0x5010", "flags": "1"}
+    assert arguments(path, "hipModuleLoad")[0]["fname"] == str(transpose)
+    assert arguments(path, "hipMemcpyAsync")[0]["kind"] == "hipMemcpyHostToDevice"
+    named = "SELECT count(*) FROM gputap_call JOIN rocpd_string s ON s.id = kernel_name_id"
+    assert sql(path, f"{named} WHERE string = ?", KERNEL) == [(3,)]
+    assert losses(path) == {}
+
+
+def test_a_wait_is_traced_to_the_kernel_of_the_other_stream(either, transpose):
+    path = either.run(
+        f"k = load('{transpose}'); a, b = stream(), stream(); e = made('EventCreateWithFlags', 0)\n"
+        "hold(1); launch(k, a); hip('EventRecord', e, a); hip('StreamWaitEvent', b, e, 0)\n"
+        "launch(k, b); hold(0)"
+    )
+    (wait,) = gputap_json("waits", path)["waits"]
+    assert (wait["call"], wait["producer"]["name"]) == ("hipStreamWaitEvent", KERNEL)
+    first = sql(path, "SELECT stack_id FROM kernels WHERE stream_id = 1")
+    assert first == [(wait["producer"]["correlation_id"],)]
+
+
+def test_captured_launches_run_only_with_their_graph(either, transpose):
+    path = either.run(
+        f"k = load('{transpose}'); s = stream(); hip('StreamBeginCapture', s, 2)\n"
+        "launch(k, s); launch(k, s); hip('StreamEndCapture', s, ctypes.byref(ctypes.c_uint64()))\n"
+        "for _ in range(3): hip('GraphLaunch', 8, s)"
+    )
+    joined = "SELECT r.name, count(*) FROM kernels JOIN regions r USING (stack_id) GROUP BY 1"
+    assert sql(path, joined) == [("hipGraphLaunch", 6)]
+    assert sql(path, "SELECT sum(is_captured) FROM gputap_call") == [(2,)]
+    assert losses(path) == {}
+
+
+def test_work_that_never_ends_is_counted(either, transpose):
+    path = either.run(f"k = load('{transpose}'); launch(k); hold(1); launch(k); launch(k)")
+    assert counts(path, "kernels") == {KERNEL: 1}
+    assert losses(path) == {"launches_without_gpu_record": 2}
+
+
+def test_flags_choose_what_is_recorded(either, transpose):
+    script = f"hip('GetLastError'); launch(load('{transpose}'), stream())"
+    only_kernels = either.run(script, "--kernel-trace")
+    assert counts(only_kernels, "regions") == {}
+    assert sql(only_kernels, "SELECT name, stream_id FROM kernels") == [(KERNEL, 1)]
+    only_calls = either.run(script, "--hip-trace", "--all-calls")
+    assert counts(only_calls, "regions")["hipGetLastError"] == 1
+    assert (counts(only_calls, "kernels"), losses(only_calls)) == ({}, {})
+
+
+def test_hip_profiler_start_opens_the_capture_range(either, transpose):
+    path = either.run(
+        f"k = load('{transpose}'); launch(k); hip('ProfilerStart'); hip('GetLastError')\n"
+        "launch(k); launch(k); hip('ProfilerStop'); launch(k)",
+        *("--capture-range", "cudaProfilerApi"),
+    )
+    assert counts(path, "kernels") == {KERNEL: 2}
+    assert counts(path, "regions") == {"hipModuleLaunchKernel": 2, "hipProfilerStop": 1}
+
+
+def test_a_forked_child_has_only_its_own_records(either, transpose):
+    out = either.run_all(
+        f"k = load('{transpose}'); hip('ModuleUnload', load('{transpose}'))\n"
+        "if os.fork() == 0: launch(k); launch(k); sys.exit()\n"
+        "os.wait(); launch(k)"
+    )
+    assert sorted(counts(path, "kernels")[KERNEL] for path in databases(out)) == [1, 2]
+
+
+def test_standby_records_nothing_until_each_attach(either, transpose):
+    target = either.start(*GPUTAP, "run", "--standby", "--")
+    target.ask(f"launch(k := load('{transpose}'), s := stream())")
+    for count in (1, 2):
+        assert target.ask("call('amdhip64', 'fake_is_hooked') & 1") == "0"
+        path = either.attach(target, f"[launch(k, s) for _ in range({count})]")
+        assert counts(path, "kernels") == {KERNEL: count}
+        assert counts(path, "regions") == {"hipModuleLaunchKernel": count}
+        assert losses(path) == {}
+        target.ask("launch(k, s)")
+
+
+@pytest.mark.parametrize("library", ["roctx64", "rocprofiler-sdk-roctx"])
+def test_roctx_needs_no_gpu(rocm, library):
+    del rocm.environment["AMD_KFD_TOPOLOGY"]
+    path = rocm.run(f"mark_ranges('{library}')")
+    summary = gputap_json("summary", path)
+    assert {row["name"] for row in summary["markers"]} == {"step", "first", "second"}
+    ends = "SELECT name FROM regions ORDER BY end"
+    assert sql(path, ends) == [("first",), ("step",), ("second",)]
+    assert sql(path, "SELECT count(*) FROM rocpd_sample") == [(1,)]
+    assert summary["losses"] == {}
+    assert "tracer hook" not in notes(path)
+
+
+@pytest.mark.parametrize("library", ["roctx64", "rocprofiler-sdk-roctx"])
+def test_a_roctx_range_can_be_the_capture_range(rocm, library, transpose):
+    path = rocm.run(
+        f"k = load('{transpose}'); launch(k); call('{library}', 'roctxRangePushA', b'step')\n"
+        f"launch(k); call('{library}', 'roctxRangePop'); launch(k)",
+        *("--capture-range", "step"),
+    )
+    assert counts(path, "kernels") == {KERNEL: 1}

@@ -1,0 +1,154 @@
+"""rocprofiler-sdk and its three ways to start, against a stand-in that enforces AMD's rules."""
+
+import json
+import shutil
+
+import pytest
+
+from support.cli import GPUTAP, gputap_json
+from support.database import arguments, counts, databases, losses, notes, sql
+
+OTHERS_CALLS = "call('other_tool', 'other_calls')"
+OTHER_STARTS = "sdk('rocprofiler_force_configure', library('other_tool').rocprofiler_configure)"
+RESULTS = """SELECT r.name, s.string FROM regions r JOIN gputap_call c ON c.id = r.event_id
+    JOIN rocpd_string s ON s.id = c.result_id ORDER BY r.start"""
+
+
+def test_it_adds_results_allocations_agents_and_any_calls_arguments(rocm):
+    path = rocm.run(
+        "made('Malloc', 64); made('Malloc', 2**40); launch(0); hip('DeviceSetLimit', 2, 2**33)\n"
+        "call('rocprofiler-sdk-roctx', 'roctxNameOsThread', b'trainer')"
+    )
+    assert sql(path, RESULTS) == [
+        ("hipMalloc", "hipSuccess"),
+        ("hipMalloc", "hipErrorOutOfMemory"),
+        ("hipModuleLaunchKernel", "hipErrorInvalidHandle"),
+        ("hipDeviceSetLimit", "hipSuccess"),
+    ]
+    made, failed = arguments(path, "hipMalloc")
+    assert failed["ptr"] is None
+    allocated = (
+        "SELECT r.name, address, size FROM memory_allocations JOIN regions r USING (stack_id)"
+    )
+    assert sql(path, allocated) == [("hipMalloc", int(made["ptr"], 16), 64)]
+    assert arguments(path, "hipDeviceSetLimit") == [{"limit": "2", "value": str(2**33)}]
+    gpus = sql(path, "SELECT product_name, extdata FROM rocpd_info_agent WHERE type = 'GPU'")
+    assert [(name, json.loads(more)["uuid"]) for name, more in gpus] == [
+        ("Stand-in MI300X", f"GPU-{0xABC0 + node:016x}") for node in (1, 2)
+    ]
+    threads = gputap_json("threads", path)["threads"]
+    assert [thread["name"] for thread in threads if not thread["is_tool"]] == ["trainer"]
+    assert notes(path) == "recorded through rocprofiler-sdk 1.1.0"
+    assert losses(path) == {}
+
+
+def test_a_collectives_kernel_belongs_to_the_launch_inside_it(rocm, transpose):
+    path = rocm.run(f"call('amdhip64', 'ncclAllReduce', 16, 32, 8, 7, 0, load('{transpose}'), 0)")
+    (told,) = arguments(path, "ncclAllReduce")
+    assert (told["count"], told["datatype"], told["op"]) == ("8", "ncclFloat32", "ncclSum")
+    assert ("ncclAllReduce", "ncclSuccess") in sql(path, RESULTS)
+    joined = "SELECT r.name FROM kernels JOIN regions r USING (stack_id)"
+    assert sql(path, joined) == [("hipModuleLaunchKernel",)]
+
+
+def test_dropped_and_short_records_are_counted_once(rocm, transpose):
+    path = rocm.run(
+        f"k = load('{transpose}'); os.environ['FAKE_DROP'] = '1'; launch(k); launch(k)\n"
+        f"del os.environ['FAKE_DROP']; launch(k); hip('ModuleUnload', load('{transpose}'))\n"
+        "os.environ['FAKE_SHORT'] = '1'; launch(k)"
+    )
+    assert sum(counts(path, "kernels").values()) == 1
+    assert losses(path) == {
+        "gpu_records_dropped": 2,
+        "rocm_records_unreadable": 1,
+        "launches_without_gpu_record": 3,
+    }
+
+
+def test_a_wheels_rocm_is_found_and_the_programs_copy_wins(rocm, tmp_path):
+    assert not (rocm.folder / "librocprofiler-sdk.so").exists()
+    own = shutil.copy(rocm.folder / "librocprofiler-sdk.so.1", tmp_path)
+    path = rocm.run(
+        f"library('amdhip64'); own = ctypes.CDLL('{own}'); hip('Init', 0)\n"
+        "assert own.fake_contexts_on()\n"
+        f"assert '{rocm.folder}/librocprofiler-sdk.so' not in Path('/proc/self/maps').read_text()"
+    )
+    assert sql(path, RESULTS) == [("hipInit", "hipSuccess")]
+
+
+@pytest.mark.parametrize("fault", ["old", "damaged"])
+def test_an_unusable_sdk_leaves_the_hook(rocm, fault):
+    if fault == "damaged":
+        (rocm.folder / "librocprofiler-sdk.so.1").write_text("not a library")
+    path = rocm.run("hip('Init', 0)", FAKE_SDK_VERSION="500")
+    assert counts(path, "regions") == {"hipInit": 1}
+    assert {"old": "is 0.5.0, and", "damaged": "cannot be loaded"}[fault] in notes(path)
+
+
+@pytest.mark.parametrize("is_named", [True, False])
+def test_a_tool_that_is_named_or_exported_works_beside_us(rocm, is_named):
+    other = str(rocm.folder / "libother_tool.so")
+    script = "" if is_named else f"ctypes.CDLL('{other}', ctypes.RTLD_GLOBAL); "
+    script += f"hip('Init', 0); assert {OTHERS_CALLS} == 1"
+    path = rocm.run(script, **{"ROCP_TOOL_LIBRARIES": other} if is_named else {})
+    assert sql(path, RESULTS) == [("hipInit", "hipSuccess")]
+
+
+def test_a_program_started_by_one_that_uses_the_sdk_gets_it_too(rocm):
+    child = "[sys.executable, *sys.argv[:2], 'hip(\"Init\", 1)']"
+    out = rocm.run_all(f"import subprocess; hip('Init', 0); subprocess.run({child}, check=True)")
+    assert [sql(path, RESULTS) for path in databases(out)] == [[("hipInit", "hipSuccess")]] * 2
+
+
+def test_a_tool_that_starts_the_sdk_after_hip_is_loaded_is_not_shut_out(rocm):
+    path = rocm.run(
+        f"library('amdhip64'); assert {OTHER_STARTS} == 0\n"
+        f"hip('Init', 0); assert {OTHERS_CALLS} == 1"
+    )
+    assert counts(path, "regions") == {"hipInit": 1}
+    assert "another tool had started rocprofiler-sdk 1.1.0" in notes(path)
+
+
+def test_standby_keeps_only_the_code_objects_context_on(rocm):
+    target = rocm.start(*GPUTAP, "run", "--standby", "--")
+    assert target.ask("hip('Init', 0), sdk('fake_contexts_on')") == "(0, 1)"
+    assert "set-up only once" in rocm.refusal(target, "--pc-sampling")
+    assert target.ask("sdk('fake_contexts_on')") == "1"
+    path = rocm.attach(target, "hip('Init', 0), hip('GetLastError')", "--all-calls")
+    assert counts(path, "regions") == {"hipInit": 1, "hipGetLastError": 1}
+    assert target.ask("sdk('fake_contexts_on')") == "1"
+
+
+@pytest.mark.parametrize("has_attacher", [True, False])
+def test_amds_attach_and_re_attach(rocm, transpose, fill, has_attacher):
+    if not has_attacher:
+        rocm.remove("*rocattach*")
+    target = rocm.start(ROCP_TOOL_ATTACH="1")
+    target.ask(f"(k := load('{transpose}'))")
+    for name in ("transpose", "fill"):
+        path = rocm.attach(target, "launch(k)")
+        assert sql(path, "SELECT name GLOB ?, dispatch_id > 1 FROM kernels", f"*{name}*") == [
+            (1, 1)
+        ]
+        assert sql(path, "SELECT arch_vgpr_count FROM rocpd_info_kernel_symbol") == [(12,)]
+        assert "by AMD's attach" in notes(path)
+        assert losses(path) == {}
+        assert target.ask("sdk('fake_is_attached') & 1, sdk('fake_contexts_on')") == "(0, 1)"
+        target.ask(f"(k := load('{fill}'))")
+    served = "call('rocprofiler-sdk-attach', 'fake_attaches_served')"
+    assert target.ask(served) == str(int(has_attacher))
+
+
+def test_a_late_start_takes_calls_from_the_sdk_and_work_from_the_hook(rocm, transpose):
+    target = rocm.start(FAKE_SDK_VERSION="10300")
+    target.ask(
+        f"launch(k := load('{transpose}'), s := stream()), mark_ranges('rocprofiler-sdk-roctx')"
+    )
+    for _ in range(2):
+        path = rocm.attach(target, "launch(k, s), mark_ranges('rocprofiler-sdk-roctx')")
+        assert sql(path, RESULTS) == [("hipModuleLaunchKernel", "hipSuccess")]
+        assert set(counts(path, "regions")) == {"hipModuleLaunchKernel", "step", "first", "second"}
+        joined = "SELECT k.name, stream_id FROM kernels k JOIN regions USING (stack_id)"
+        assert sql(path, joined) == [("transpose(float*, float const*, int)", 1)]
+        assert "1.3.0, started late, with kernels and copies from HIP's tracer hook" in notes(path)
+        assert losses(path) == {}
