@@ -7,6 +7,11 @@ if(NOT GPUTAP_WITH_INJECT)
   return()
 endif()
 
-gputap_add_program(inject
-  image.cpp main.cpp safe_point.cpp seccomp.cpp stub_x86_64.S takeover.cpp tracee.cpp waits.cpp)
-target_link_libraries(gputap-inject PRIVATE libdw)
+add_library(tracing STATIC image.cpp safe_point.cpp tracee.cpp waits.cpp)
+target_link_libraries(tracing PUBLIC libdw)
+
+gputap_add_program(inject main.cpp seccomp.cpp stub_x86_64.S takeover.cpp)
+target_link_libraries(gputap-inject PRIVATE tracing)
+
+gputap_add_program(hold hold.cpp)
+target_link_libraries(gputap-hold PRIVATE tracing)

@@ -7,5 +7,5 @@ set_target_properties(pystack_core PROPERTIES LINKER_LANGUAGE C)
 add_library(pystack STATIC locate.cpp process.cpp)
 target_link_libraries(pystack PUBLIC pystack_core)
 
-gputap_add_library(pystack EXPORTS exports.map SOURCES api.cpp)
+gputap_add_library(pystack EXPORTS exports.map SOURCES api.cpp locks.cpp)
 target_link_libraries(gputap_pystack PRIVATE pystack)

@@ -2,7 +2,7 @@
 #include <cstdio>
 
 #include "export.h"
-#include "pystack/pystack.h"
+#include "pystack/locks.h"
 
 using namespace gputap::pystack;
 
@@ -38,4 +38,19 @@ GPUTAP_EXPORT bool gputap_python_stack(Process* process, const Thread* thread,
 
 GPUTAP_EXPORT bool gputap_python_is_in_gil(Process* process, const Thread* thread, Address word) {
   return word - process->gil_of(*thread) < process->layout().gil.size;
+}
+
+GPUTAP_EXPORT void gputap_python_locks(Process* process, const Thread* threads, size_t count,
+                                       uint32_t most_frames,
+                                       void (*add)(int32_t, Address, uint32_t, const char*, bool)) {
+  LockFinder finder(*process);
+  for (const Thread* thread = threads; thread != threads + count; ++thread)
+    for (const LockSighting& seen : finder.search(*thread, most_frames))
+      add(thread->tid, seen.lock + process->layout().object.body, seen.depth, seen.name.c_str(),
+          seen.is_held);
+}
+
+GPUTAP_EXPORT uint64_t gputap_python_number_of_self(Process* process, const Thread* thread,
+                                                    const char* attribute) {
+  return LockFinder(*process).number_of_self(*thread, attribute);
 }

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from gputap._markers import mark
     from gputap._recording import Recording, attach, record
     from gputap.api import Trace
+    from gputap.hangs.explain import hang
 
 __all__ = [
     "AttachError",
@@ -22,6 +23,7 @@ __all__ = [
     "UsageError",
     "attach",
     "get_include",
+    "hang",
     "mark",
     "open",
     "range",
@@ -36,6 +38,7 @@ _HOMES = {
     "attach": ("_recording", "attach"),
     "record": ("_recording", "record"),
     "Trace": ("api", "Trace"),
+    "hang": ("hangs.explain", "hang"),
 }
 
 

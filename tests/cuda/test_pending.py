@@ -5,7 +5,7 @@ import re
 import pytest
 
 from gputap.capture.pending import pending_work
-from support.cli import GPUTAP, gputap_json
+from support.cli import GPUTAP, gputap, gputap_json
 from support.database import counts, databases, losses, sql
 from support.target import wait_for
 
@@ -94,3 +94,17 @@ def test_a_flight_recorder_keeps_the_stuck_launch_and_is_saved_when_asked(record
     assert run.finish()[0] == 0
     (final,) = set(databases(tmp_path / "out")) - {saved}
     assert gputap_json("summary", tmp_path / "out") == gputap_json("summary", final)
+
+
+def test_hang_puts_the_chain_on_its_thread(recorded):
+    run, pid = recorded("--python-stacks")
+    run.ask(CHAIN)
+    tid = int(run.ask("block(8)"))
+    (process,) = gputap_json("hang", pid, "--timeout", 100)["processes"]
+    assert [work["name"] for work in process["pending"]] == ["spin", "behind"]
+    assert not [thread for thread in process["threads"] if thread["name"].startswith("gputap")]
+    assert re.search(
+        rf"Thread {tid} .*, at \S+program.py:\d+, waits in cudaStreamSynchronize for stream 8,"
+        rf" which waits for an event recorded on stream 3 after `spin`, launched {TIME} ago at ",
+        gputap("hang", pid, "--timeout", 100).stdout,
+    )

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import weakref
+from collections.abc import Sequence
 from ctypes import (
     CFUNCTYPE,
     POINTER,
@@ -53,10 +54,25 @@ class PythonFrame(NamedTuple):
     """Of an entry: an address inside that call's native frame."""
 
 
+class LockSighting(NamedTuple):
+    """A `threading` lock that a frame can see. It may be left over from earlier."""
+
+    tid: int
+    address: int
+    """Of the lock's own fields, after its header."""
+    depth: int
+    """Of the frame, from the innermost."""
+    name: str
+    """As that frame's code would spell it. May be empty."""
+    is_held: bool
+    """By a `with` statement of that frame."""
+
+
 _Thread = POINTER(PythonThread)
 _AddThread = CFUNCTYPE(None, _Thread)
 _AddName = CFUNCTYPE(None, c_uint64, c_char_p)
 _AddFrame = CFUNCTYPE(None, c_char_p, c_char_p, c_int32, c_bool, c_uint64)
+_AddLock = CFUNCTYPE(None, c_int32, c_uint64, c_int32, c_char_p, c_bool)
 
 
 @functools.cache
@@ -70,6 +86,8 @@ def _library() -> ctypes.CDLL:
         ("names", None, c_void_p, _AddName),
         ("stack", c_bool, c_void_p, _Thread, _AddFrame),
         ("is_in_gil", c_bool, c_void_p, _Thread, c_uint64),
+        ("locks", None, c_void_p, _Thread, c_size_t, c_int32, _AddLock),
+        ("number_of_self", c_uint64, c_void_p, _Thread, c_char_p),
     ]
     for name, result, *arguments in signatures:
         function = library[f"gputap_python_{name}"]
@@ -123,3 +141,17 @@ class PythonProcess:
     def is_in_gil(self, thread: PythonThread, futex: int) -> bool:
         """Whether a thread that sleeps on this address is waiting for its GIL."""
         return bool(_library().is_in_gil(self._handle, thread, futex))
+
+    def locks(self, threads: Sequence[PythonThread], most_frames: int) -> list[LockSighting]:
+        found: list[LockSighting] = []
+
+        def add(tid: int, address: int, depth: int, name: bytes, is_held: bool) -> None:
+            found.append(LockSighting(tid, address, depth, decode_text(name), is_held))
+
+        array = (PythonThread * len(threads))(*threads)
+        _library().locks(self._handle, array, len(threads), most_frames, _AddLock(add))
+        return found
+
+    def number_of_self(self, thread: PythonThread, attribute: str) -> int:
+        """An attribute of the innermost frame's first argument. Zero if it is no number."""
+        return int(_library().number_of_self(self._handle, thread, attribute.encode()))

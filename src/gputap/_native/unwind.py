@@ -5,7 +5,7 @@ import functools
 import os
 from collections.abc import Mapping
 from ctypes import c_bool, c_char_p, c_int, c_int64, c_uint32, c_uint64, c_void_p
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gputap import _native
@@ -27,7 +27,7 @@ class CodeFile:
     """As the process knew it. Empty for an address outside any mapping."""
     size: int
     modified_ns: int
-    descriptor: int
+    descriptor: int = field(compare=False)
     """Open in the process that unwound, or negative."""
 
 

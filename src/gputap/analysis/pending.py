@@ -46,6 +46,8 @@ class Pending:
     """Oldest first."""
     chains: list[Chain] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    is_busy: bool = False
+    """Work is still being issued or ending."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Says why a process cannot be reached, as observed, and what to do about it."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from gputap.capture import proc
@@ -70,6 +71,17 @@ def why_ptrace_failed(pid: int) -> str:
     else:
         cause, remedy = "ptrace is refused, perhaps by SELinux or AppArmor", ""
     return f"cannot trace process {pid}: {cause}; {remedy}{STANDBY_REMEDY}"
+
+
+def why_memory_is_closed(pid: int) -> str:
+    if scope := kernel_setting("yama/ptrace_scope"):
+        with suppress(OSError):
+            Path(f"/proc/{pid}/exe").readlink()  # Yama lets this through, and other obstacles not.
+            return (
+                f"cannot read process {pid}: Yama restricts it (kernel.yama.ptrace_scope is"
+                f" {scope}); use sudo, or `sysctl kernel.yama.ptrace_scope=0`"
+            )
+    return _why_closed(pid)
 
 
 def _why_closed(pid: int) -> str:

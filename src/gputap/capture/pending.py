@@ -32,7 +32,7 @@ def pending_work(pid: int) -> Pending | None:
     try:
         if not (answer := _ask(f"{root}{collector}", pid)):
             return None
-        found = Pending() if answer["outcome"] == "busy" else _read(root, answer)
+        found = Pending(is_busy=True) if answer["outcome"] == "busy" else _read(root, answer)
     except (FileNotFoundError, ConnectionRefusedError):
         return None
     except (GputapError, OSError) as error:

@@ -1,7 +1,7 @@
 """Call stacks, stored as a tree: a stack is its innermost frame on top of its parent."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -18,6 +18,13 @@ from gputap.store.tables import Tables
 # Installed packages, the standard library, frozen modules, and Kineto's shortened paths.
 _LIBRARY_FILE = re.compile(r"(site|dist)-packages/|/lib(64)?/python3\.\d+t?/|^<frozen |^torch/")
 _HAS_STACK = "call_stack_id IS NOT NULL"
+
+
+def own_python_line(frames: Sequence[Frame]) -> Frame | None:
+    """The innermost Python frame of the program's own code, else of any code."""
+    python = [frame for frame in reversed(frames) if frame.kind in ("python", "inferred")]
+    own = (frame for frame in python if not _LIBRARY_FILE.search(frame.file or ""))
+    return next(own, python[0] if python else None)
 
 
 class StackTree:
@@ -79,10 +86,7 @@ class Stacks:
         return found[::-1]
 
     def python_line(self, stack: int) -> Frame | None:
-        """The innermost Python frame of the program's own code, else of any code."""
-        python = [f for f in reversed(self.frames(stack)) if f.kind in ("python", "inferred")]
-        own = (frame for frame in python if not _LIBRARY_FILE.search(frame.file or ""))
-        return next(own, python[0] if python else None)
+        return own_python_line(self.frames(stack))
 
     def of_calls(self, regions: Regions) -> Ints:
         """The stack that made each call, or NULL."""

@@ -24,14 +24,17 @@ _indexing = threading.Lock()
 
 
 @functools.lru_cache(maxsize=1 << 18)
-def frames_at(file: CodeFile, address: int) -> tuple[Frame, ...]:
-    """The function, and then those inlined into it. One with no name is called by its offset."""
+def frames_at(file: CodeFile, address: int, with_lines: bool = True) -> tuple[Frame, ...]:
+    """The function, and then those inlined into it. One with no name is called by its offset.
+
+    Lines and inlined functions can take seconds for each file.
+    """
     if not file.path:
         return (UNKNOWN,)
     module = decode_text(os.fsencode(file.path.removesuffix(" (deleted)")))
     if file.path == "[anonymous]":
         return (Frame("(generated code)", module=module, kind="native"),)
-    index = _index(file)
+    index = _index(file, with_lines)
     # symbolic calls a function after a symbol at its lowest address, which may be a neighbour's.
     function = index.function_at(address) if index else None
     places = index.lines_at(address) if index else []
@@ -61,12 +64,13 @@ def _plain(symbol: str) -> str:
 
 
 class _Index:
-    def __init__(self, path: Path, known_as: Path) -> None:
+    def __init__(self, path: Path, known_as: Path, with_lines: bool) -> None:
         self.elf = ElfFile(path)
         self._debug = (
             self.elf if self.elf.has_lines else _debug_file(self.elf, known_as) or self.elf
         )
-        self._lines = _line_table(self._debug.path) if self._debug.has_lines else None
+        has_lines = with_lines and self._debug.has_lines
+        self._lines = _line_table(self._debug.path) if has_lines else None
 
     def function_at(self, address: int) -> str | None:
         return self._debug.function_at(address) or self.elf.function_at(address)
@@ -77,18 +81,18 @@ class _Index:
         return places[::-1] if any(place.full_path for place in places) else []
 
 
-def _index(file: CodeFile) -> _Index | None:
+def _index(file: CodeFile, with_lines: bool = True) -> _Index | None:
     with _indexing:
-        return _make_index(file)
+        return _make_index(file, with_lines)
 
 
 @functools.lru_cache(maxsize=256)
-def _make_index(file: CodeFile) -> _Index | None:
+def _make_index(file: CodeFile, with_lines: bool) -> _Index | None:
     for path in (Path(f"/proc/self/fd/{file.descriptor}"), Path(file.path)):
         try:
             status = path.stat()
             if (status.st_size, status.st_mtime_ns) == (file.size, file.modified_ns):
-                return _Index(path, Path(file.path))
+                return _Index(path, Path(file.path), with_lines)
         except (OSError, ValueError):
             continue
     return None

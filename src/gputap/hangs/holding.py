@@ -1,0 +1,42 @@
+"""Holds a thread still for a moment, for its registers (native/inject/hold.cpp)."""
+
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from gputap import _native
+from gputap.errors import GputapError
+from gputap.hangs.syscalls import parse_registers
+
+
+class Holder:
+    def __init__(self) -> None:
+        self._helper: subprocess.Popen[bytes] | None = None
+
+    @contextmanager
+    def held(self, tid: int) -> Iterator[dict[str, int] | None]:
+        """None if it cannot be stopped, as when a debugger has it."""
+        answer = self._ask(tid)
+        try:
+            yield parse_registers(bytes.fromhex(answer)) if answer else None
+        finally:
+            self._ask(0)
+
+    def close(self) -> None:
+        if self._helper:
+            self._helper.communicate()
+
+    def _ask(self, tid: int) -> str:
+        with suppress(GputapError, BrokenPipeError):
+            # In a session of its own, so that no signal for us can end it half way.
+            self._helper = self._helper or subprocess.Popen(
+                [_native.built_file("gputap-hold")],
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                start_new_session=True,
+            )
+            assert self._helper.stdin and self._helper.stdout
+            self._helper.stdin.write(b"%d\n" % tid)
+            return self._helper.stdout.readline().decode().strip()
+        return ""

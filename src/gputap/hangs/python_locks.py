@@ -1,0 +1,135 @@
+"""Which of Python's locks a thread waits for, and which thread has it."""
+
+import ast
+import posixpath
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+
+from gputap._native.pystack import LockSighting, PythonFrame
+from gputap.capture import proc
+from gputap.hangs.snapshots import SYSTEM_LIBRARY, Snapshot, is_in
+from gputap.hangs.target import Target
+from gputap.hangs.wait import Wait
+from gputap.symbols.cpu.merge import is_interpreter
+
+_WAITING_MODULE = re.compile(
+    r".*/python3[\d.]*t?/(threading|queue|multiprocessing/\w+|concurrent/futures/\w+)\.py"
+)
+_JOINS = ("join", "_wait_for_tstate_lock")
+_FIELDS, _FIELD_BYTES = "4Q", 32
+_MOST_FRAMES = 200
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+
+
+class PythonLocks:
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._parsed = cache(_parsed)
+
+    def wait_of(self, tid: int, snapshot: Snapshot, futex: int) -> Wait | None:
+        python, thread = self._target.python, self._target.python_threads.get(tid)
+        if python is None or thread is None or not snapshot.python:
+            return None
+        top = snapshot.python[-1]
+        is_in_threading = posixpath.basename(top.file) == "threading.py"
+        if is_in_threading and top.function == "_shutdown":
+            return Wait("thread", "the other threads to end, since Python is exiting")
+        if is_in_threading and top.function.endswith(_JOINS):
+            joined = self._target.by_pthread(python.number_of_self(thread, "_ident"))
+            if joined:
+                return Wait("thread", f"{self._target.label(joined)} to end", joined)
+        if not top.function.endswith("wait") or not _WAITING_MODULE.fullmatch(top.file):
+            seen = [s for s in python.locks([thread], 1) if self._is_slept_on(s.address, futex)]
+            if seen:
+                return self._wait_for(tid, max(seen, key=lambda sighting: bool(sighting.name)))
+        if entered := _entered_from_outside(snapshot.python):
+            return Wait("condition", f"another thread or process, in {entered}")
+        is_plain = all(is_interpreter(f) or is_in(SYSTEM_LIBRARY, f) for f, _ in snapshot.leaf)
+        return Wait("python_lock", "a Python lock") if is_plain else None
+
+    def _is_slept_on(self, lock: int, futex: int) -> bool:
+        """Until 3.13 a lock points to a semaphore. Since, a sleeper has its own, after the lock's
+        address."""
+        (parked_on,) = self._target.unpack("Q", futex - 8)
+        return futex in self._target.unpack(_FIELDS, lock) or 0 <= parked_on - lock < _FIELD_BYTES
+
+    def _wait_for(self, waiter: int, lock: LockSighting) -> Wait:
+        text = f"the Python lock {f'`{lock.name}` ' if lock.name else ''}at {lock.address:#x}"
+        sightings = [seen for seen in self._everywhere if seen.address == lock.address]
+        # An RLock keeps its owner.
+        owners = {
+            self._target.by_pthread(word) for word in self._target.unpack(_FIELDS, lock.address)
+        }
+        owners = owners - {None} or {self._target.by_own_id(s.tid) for s in sightings if s.is_held}
+        is_inferred = not owners
+        if is_inferred:
+            takers = (seen.tid for seen in sightings if self._seems_taken(seen))
+            # To take a lock twice is how a thread waits for another to release it.
+            owners = set(map(self._target.by_own_id, takers)) - {waiter}
+        if len(owners) != 1 or (owner := owners.pop()) is None:
+            return Wait("python_lock", f"{text}, whose owner is unknown")
+        if owner == waiter:
+            return Wait("python_lock", f"{text}, which it holds itself", owner)
+        held = f"{'probably ' * is_inferred}held by {self._target.label(owner)}"
+        return Wait("python_lock", f"{text}, {held}", owner, is_inferred)
+
+    @cached_property
+    def _everywhere(self) -> list[LockSighting]:
+        python, threads = self._target.python, list(self._target.python_threads.values())
+        return python.locks(threads, _MOST_FRAMES) if python else []
+
+    def _seems_taken(self, seen: LockSighting) -> bool:
+        """Whether, by its source, that frame has called `acquire` and not yet `release`."""
+        stack = self._target.python_stack(self._target.by_own_id(seen.tid) or 0) or []
+        if not seen.name or seen.depth >= len(stack):
+            return False
+        frame = stack[seen.depth]
+        calls = sorted(
+            (node.lineno, node.func.attr)
+            for node in _own_nodes(self._scope_of(frame))
+            if isinstance(node, ast.Call)
+            and isinstance(node.func, ast.Attribute)
+            and node.func.attr in ("acquire", "release")
+            and (node.end_lineno or 0) < frame.line
+            and ast.unparse(node.func.value) == seen.name
+        )
+        return bool(calls) and calls[-1][1] == "acquire"
+
+    def _scope_of(self, frame: PythonFrame) -> ast.AST:
+        pid = self._target.live_id
+        is_absolute = frame.file.startswith("/")
+        path = (
+            proc.in_root(pid, frame.file) if is_absolute else Path(f"/proc/{pid}/cwd", frame.file)
+        )
+        scope = self._parsed(path)
+        for node in ast.walk(scope):  # Outer ones come first.
+            if isinstance(node, _SCOPES) and node.lineno <= frame.line <= (node.end_lineno or 0):
+                scope = node
+        return scope
+
+
+def _parsed(path: Path) -> ast.AST:
+    with suppress(OSError, SyntaxError, ValueError, RecursionError):
+        if path.is_file():
+            return ast.parse(path.read_bytes())
+    return ast.Module([], [])
+
+
+def _own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
+    for node in ast.iter_child_nodes(scope):
+        if not isinstance(node, _SCOPES):
+            yield node
+            yield from _own_nodes(node)
+
+
+def _entered_from_outside(stack: list[PythonFrame]) -> str | None:
+    """Such as `Queue.get`, rather than the `Condition.wait` inside it."""
+    entered = None
+    for frame in reversed(stack):
+        if not _WAITING_MODULE.fullmatch(frame.file) or frame.function.endswith("run"):
+            break
+        entered = frame.function
+    return entered

@@ -1,0 +1,70 @@
+"""Says what a thread waits for, from its system call and its stack."""
+
+import os
+from dataclasses import replace
+
+from gputap.capture import proc
+from gputap.hangs.descriptors import Descriptors, children_of, process_label
+from gputap.hangs.futexes import futex_wait
+from gputap.hangs.gpu_calls import gpu_call
+from gputap.hangs.python_locks import PythonLocks
+from gputap.hangs.snapshots import Snapshot
+from gputap.hangs.syscalls import SystemCall
+from gputap.hangs.target import Target
+from gputap.hangs.wait import Wait
+from gputap.model import decode_text
+
+_MOST_CHILDREN = 4
+
+
+class Waits:
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._locks = PythonLocks(target)
+        self._descriptors = Descriptors(target)
+
+    def of(self, tid: int, snapshot: Snapshot) -> Wait | None:
+        """None for a thread that runs outside any GPU call."""
+        wait = self._in_kernel(tid, snapshot, snapshot.call) if snapshot.call else None
+        if (name := gpu_call(snapshot)) is None:
+            return wait
+        if wait and wait.owner:
+            return replace(wait, kind="gpu", text=f"{name}, for {wait.text}")
+        return Wait("gpu", name)
+
+    def _in_kernel(self, tid: int, snapshot: Snapshot, call: SystemCall) -> Wait:
+        name = _resumed(snapshot) if call.name == "restart" else call.name
+        match name:
+            case "futex":
+                return futex_wait(self._target, tid, snapshot, call, self._locks)
+            case "sleep":
+                return Wait("sleep", "time to pass", has_timeout=True)
+            case "pause" | "sigtimedwait":
+                return Wait("signal", "a signal")
+            case "wait4":
+                return self._child(call.integer(0))
+            case "waitid":
+                return self._child(call.integer(1) if call.integer(0) == os.P_PID else 0)
+            case "open" | "openat":
+                path = self._target.read(call.arguments[name == "openat"], 4096).partition(b"\0")[0]
+                return Wait("file", f"{decode_text(path)} to open")
+        if wait := self._descriptors.wait_of(call, name):
+            return wait
+        what = "a page fault" if name == "fault" else f"system call {name}"
+        inside = decode_text(proc.read(self._target.pid, f"task/{tid}/wchan")).strip("0\n")
+        return Wait("other", f"the kernel, in {what}" + (f" ({inside})" if inside else ""))
+
+    def _child(self, own_id: int) -> Wait:
+        children = children_of(self._target.pid)
+        if own_id > 0:
+            named = (process_label(pid) for pid in children if proc.own_id(pid, pid) == own_id)
+            return Wait("child", f"its child, {next(named, f'process {own_id}')}, to end")
+        shown = ", ".join(map(process_label, children[:_MOST_CHILDREN]))
+        more = ", ..." * (len(children) > _MOST_CHILDREN)
+        return Wait("child", "a child to end" + (f": {shown}{more}" if shown else ""))
+
+
+def _resumed(snapshot: Snapshot) -> str:
+    """After a stop, a call with a deadline goes on under another number, with its arguments."""
+    functions = " ".join(frame.function for frame, _ in snapshot.native[-3:])
+    return next((name for name in ("sleep", "poll") if name in functions), "futex")
