@@ -129,3 +129,9 @@ def test_arguments_alone_give_what_the_runtime_recorded(tmp_path):
 def test_nsights_stream_syncs_have_producers_on_both_gpus(corpus):
     syncs = [w for w in Trace(corpus / "nsys").waits().waits if w.call == "cudaStreamSynchronize"]
     assert Counter((w.pid, w.producer.stream) for w in syncs) == {(111, 7): 4, (112, 15): 4}
+
+
+def test_a_slow_start_of_the_runtime_is_not_called_slow_input(corpus):
+    first = Trace(corpus / "kineto" / "cuda-alexnet.json.gz").why().findings[0]
+    assert "cudaDeviceGetStreamPriorityRange" in first.where
+    assert "runtime starts up" in first.advice

@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from gputap.analysis.gpu_use import _Cover
 from gputap.api import Trace
 from gputap.report import page as report_page
+from gputap.report.over_time import OverTime
+from gputap.store.reader import read_database
 from gputap.store.stacks import Frame
 from support.cli import gputap
 from support.job import simulate, write_job
@@ -144,3 +146,13 @@ def test_it_works_offline_in_chromium(page, scheme, width):
         assert tab.locator("main img, .chart a").count() == 0
         assert tab.evaluate("document.documentElement.scrollWidth") <= width
         assert (problems, requests) == ([], [page.as_uri()])
+
+
+def test_memory_held_stays_drawn_at_the_level_it_was_left(tmp_path):
+    with recording(tmp_path / "a.db") as trace:
+        trace.range("all", 0, 4000)
+        trace.allocation("ALLOC", 1000, 1, 300)
+        trace.allocation("ALLOC", 2001, 2, 500)
+        trace.allocation("FREE", 2002, 2)
+    ((line,),) = (metric.lines for metric in OverTime(read_database(tmp_path / "a.db")).metrics())
+    assert line.values.tolist() == [300] * 100 + [800] + [300] * 199

@@ -119,6 +119,8 @@ def _is_for_input(graph: Graph, gaps: idle.Gaps) -> Mask:
     """Long gaps that end, again and again, when the host at last asks for a copy to the GPU."""
     asked = pick(graph.calls.start, graph.work.call[gaps.work], 0)
     found: Mask = _copies(graph, _COPY_IN)[gaps.work] & (asked > gaps.start + _LONG_GAP_NS)
+    # What comes before the GPU's first work is the program's start-up.
+    found &= gaps.end > graph.work.start[0]
     return found if found.sum() >= 3 else np.zeros_like(found)
 
 
@@ -141,7 +143,7 @@ def _host_late(graph: Graph, gpu: str, gaps: idle.Gaps, is_for_input: bool) -> I
         awaited, place = "the host", "unmarked host code"
         if is_for_input:
             awaited, place, advice = "input", "before copies to the GPU", _INPUT_ADVICE
-        where = ", ".join(filter(None, [names[code], detail])) or place
+        where = ", ".join(dict.fromkeys(filter(None, [names[code], detail]))) or place
         title = f"{gpu} waited for {awaited}" + (f" in {names[code]}" if code else "")
         yield Finding(title, cost, where, advice, graph.process.info.pid)
 

@@ -1,5 +1,6 @@
 """Why is it slow? How busy each GPU was, why it idled, and what to do first."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from gputap.analysis.idle import gpu_times
 from gputap.store.reader import ProcessTrace
 
 _MOST_FINDINGS = 5
+_LOSES_NO_WORK = re.compile("sampl|stack|metrics|ranges")
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,10 @@ class Verdict:
     gpus: list[GpuUse]
     findings: list[Finding]
     losses: dict[str, int]
-    """Work that was lost looks like idle time."""
+
+    def lost_work(self) -> dict[str, int]:
+        """The losses that may be GPU work, which then looks like idle time."""
+        return {name: n for name, n in self.losses.items() if not _LOSES_NO_WORK.search(name)}
 
 
 def why(processes: Sequence[ProcessTrace]) -> Verdict:

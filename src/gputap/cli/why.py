@@ -1,6 +1,5 @@
 """Prints the verdict of `why`, which `run` and `attach` also show."""
 
-import re
 import sys
 from typing import TYPE_CHECKING, TextIO
 
@@ -19,7 +18,6 @@ _CAUSES = {
     "not_recorded": "around a pause of the recording, or held up by gputap",
     "unknown": "not explained by the trace",
 }
-_LOSES_NO_WORK = re.compile("sampl|stack|metrics|ranges")
 _MOST_GPUS = 16
 _LONGEST_PLACE = 120
 
@@ -42,7 +40,7 @@ def print_why(verdict: "Verdict", file: TextIO | None = None) -> None:
         owner = f" (pid {finding.pid})" if is_many else ""
         lines += ["", f"{number}. {_cut(finding.title)}{owner}: {format_duration(finding.cost_ns)}"]
         lines += [f"   Where: {_cut(finding.where)}", f"   {finding.advice}"]
-    losses = {name: n for name, n in verdict.losses.items() if not _LOSES_NO_WORK.search(name)}
+    losses = verdict.lost_work()
     if losses and verdict.gpus:
         lost = ", ".join(f"{count:,} {name}" for name, count in losses.items())
         lines += ["", f"Work that was lost looks like idle time. This trace lost: {lost}."]

@@ -14,6 +14,7 @@ from gputap.model import format_duration
 from gputap.report.over_time import Line, Metric
 
 _MOST_AREAS, _MOST_HEAT_ROWS, _MOST_LINKS = 4, 256, 24
+_LEAST_FLAME_ROWS = 12
 _BLUE, _ORANGE = "#3b82c4", "#e0892f"
 _WARM = ("#f2b264", "#ee9b5b", "#f4c978", "#eb8a62", "#f0a878", "#e9bd5e")
 _SECONDS = {"title": {"text": "Seconds from the start"}}
@@ -89,9 +90,9 @@ def waits(groups: Sequence[WaitGroup]) -> Chart | None:
     figure = {
         "type": "sankey",
         "node": {
-            "label": [f"{name}: {format_duration(total(name))}" for name in nodes],
+            "label": [f"{name}<br>{format_duration(total(name))}" for name in nodes],
             "color": [_ORANGE if name.endswith("waits") else _BLUE for name in nodes],
-            "pad": 18,
+            "pad": 30,
             "line": {"width": 0},
             "hoverinfo": "skip",
         },
@@ -104,7 +105,7 @@ def waits(groups: Sequence[WaitGroup]) -> Chart | None:
             "hovertemplate": "%{customdata}<extra></extra>",
         },
     }
-    return Chart("Who waited for whom, by time blocked", 100 + 28 * len(nodes), [figure], {})
+    return Chart("Who waited for whom, by time blocked", 100 + 36 * len(nodes), [figure], {})
 
 
 def flame(title: str, boxes: Sequence[Box]) -> Chart | None:
@@ -113,8 +114,14 @@ def flame(title: str, boxes: Sequence[Box]) -> Chart | None:
     depths = [0]
     for box in boxes[1:]:
         depths.append(depths[box.parent] + 1)
+    # Thin towers, as imports make, would fill the screen. Zooming in shows what is cut off.
+    wide = (
+        d for d, box in zip(depths, boxes, strict=True) if box.total_ns >= boxes[0].total_ns / 40
+    )
+    rows = min(max(depths), max(*wide, _LEAST_FLAME_ROWS) + 2) + 1
     figure = {
         "type": "icicle",
+        "maxdepth": rows,
         "ids": [str(number) for number in range(len(boxes))],
         "parents": [str(box.parent) if box.parent >= 0 else "" for box in boxes],
         "labels": [_label(box.name, 60) for box in boxes],
@@ -134,7 +141,7 @@ def flame(title: str, boxes: Sequence[Box]) -> Chart | None:
         "leaf": {"opacity": 1},
     }
     layout = {"uniformtext": {"minsize": 10, "mode": "hide"}, "margin": dict.fromkeys("lrtb", 0)}
-    return Chart(title, 24 * (max(depths) + 1), [figure], layout)
+    return Chart(title, 24 * rows, [figure], layout)
 
 
 def _color(box: Box) -> str:

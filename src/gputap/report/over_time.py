@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gputap._native.sqlite import Ints
 from gputap.analysis.gpu_use import gpu_use
-from gputap.store.counters import every_series
+from gputap.store.counters import HELD, every_series
 from gputap.store.reader import ProcessTrace
 from gputap.store.selection import time_span
 
@@ -68,6 +68,8 @@ class OverTime:
                 peak = peaks.setdefault(key, np.full(len(self._seconds), np.nan))
                 slots = np.searchsorted(self._edges(process)[1:-1], series.time, "right")
                 np.fmax.at(peak, slots, series.value)
+                if series.name in HELD and len(slots):
+                    _carry_forward(peak, slots, series.value)
             for (name, unit, agent, row), peak in sorted(peaks.items()):
                 metric = found.setdefault((name, unit), Metric(name, unit))
                 metric.count += 1
@@ -87,6 +89,12 @@ class OverTime:
         info = process.info
         host = f" on {info.host}" if len(self._starts) > 1 else ""
         return f"{what}, pid {info.pid}{host}" if info.rank is None else f"{what}, rank {info.rank}"
+
+
+def _carry_forward(peak: NDArray[np.float64], slots: Ints, values: NDArray[np.float64]) -> None:
+    """A level that is told only when it changes stays where it was left."""
+    later = np.arange(slots[0] + 1, len(peak))
+    peak[later] = np.fmax(peak[later], values[np.searchsorted(slots, later) - 1])
 
 
 def _selected_span(processes: Sequence[ProcessTrace]) -> tuple[int, int]:

@@ -16,6 +16,8 @@ _LEVELS = {
     "VIRTUAL": "Virtual memory held",
     "SCRATCH": "Scratch memory held",
 }
+HELD = frozenset(_LEVELS.values())
+"""The names of the series that `memory_held` gives."""
 _VALUES: dict[str, Kind] = {"event_id": "int", "pmc_id": "int", "sample_id": "int", "value": "real"}
 
 
