@@ -1,7 +1,10 @@
+# The unwinder's gate comes later, and follows this one if this one is ON.
+_gputap_wish(UNWIND "")
+string(TOUPPER "${GPUTAP_ENABLE_SAMPLER}" own_wish)
 set(missing "${libdw_missing}")
 if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   set(missing "an x86-64 machine")
-elseif(GPUTAP_ENABLE_UNWIND MATCHES "^[Oo][Ff][Ff]$" AND NOT GPUTAP_ENABLE_SAMPLER MATCHES "^[Oo][Nn]$")
+elseif(wish STREQUAL "OFF" AND NOT own_wish STREQUAL "ON")
   set(missing "the UNWIND gate")
 endif()
 gputap_gate(SAMPLER MISSING "${missing}" DETAIL "${libdw_found}")

@@ -65,7 +65,7 @@ def test_an_ordinary_user_gets_native_stacks(perf, tmp_path):
         assert under("main", under("three_quarters", samples(database)))
 
 
-@pytest.mark.parametrize("descriptors", [4096, 400, 128])
+@pytest.mark.parametrize("descriptors", [4096, 400, pytest.param(128, marks=pytest.mark.slow)])
 def test_hundreds_of_threads_within_the_descriptor_limit(perf, tmp_path, descriptors):
     def limit():
         resource.setrlimit(resource.RLIMIT_NOFILE, (128, descriptors))

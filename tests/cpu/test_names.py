@@ -80,7 +80,6 @@ PYTHON = [[Frame("<module>"), Frame("train")], [Frame("hook")]]
 def test_python_frames_replace_the_evaluator():
     expected = ["<module>", "train", "run_hooks", "hook", "time_sleep"]
     assert names(merge_stacks(MIXED, PYTHON)) == expected
-    assert names(merge_stacks(MIXED, PYTHON, with_leaf=False)) == expected[:-1]
     assert names(merge_stacks(MIXED[5:], PYTHON, is_whole=False)) == expected
     assert merge_stacks(MIXED[:2], []) == MIXED[:2]
 

@@ -1,15 +1,24 @@
 """Names the native and Python stacks of one file of CPU samples, and merges those that agree."""
 
 import functools
+import itertools
 import os
 from collections import Counter
 from dataclasses import replace
+
+import numpy as np
 
 from gputap._native.unwind import CodeFile
 from gputap.model import NULL, Frame, decode_text
 from gputap.spool.records import Records, constant, split
 from gputap.store.writer import DatabaseWriter
-from gputap.symbols.cpu.merge import EVALUATOR, is_interpreter, merge_stacks, without_interpreter
+from gputap.symbols.cpu.merge import (
+    EVALUATOR,
+    called_by_python,
+    is_interpreter,
+    merge_stacks,
+    without_interpreter,
+)
 from gputap.symbols.cpu.names import frames_at, is_readable
 
 _CUT = Frame("(outer frames unknown)", kind="native")
@@ -34,6 +43,10 @@ class CpuStacks:
     def __init__(self, records: Records, writer: DatabaseWriter) -> None:
         self._writer = writer
         files, nodes = records.rows("CpuFile"), records.rows("CpuNode")
+        samples = records.rows("CpuSample")
+        last = max(samples["native"].max(initial=0), samples["python"].max(initial=0))
+        if last > len(nodes) or np.any(nodes["parent"] > np.arange(len(nodes))):
+            raise ValueError("a CPU sample's stack is not defined")
         self._files = [_NO_FILE] + [
             CodeFile(os.fsdecode(path), row["file_size"], row["modified_ns"], row["descriptor"])
             for row, path in zip(files.dicts(), split(files.tails()), strict=True)
@@ -45,6 +58,10 @@ class CpuStacks:
         self._places = [(0, 0), *zip(nodes["code"].tolist(), nodes["place"].tolist(), strict=True)]
         self._native: dict[int, tuple[Frame, ...]] = {}
         self._python: dict[int, Frame] = {}
+        self._native_stacks: dict[tuple[int, bool], int] = {}
+        self._callers = functools.cache(self._add_callers)
+        self._native_callers = functools.cache(self._add_native_callers)
+        self._python_stack = functools.cache(self._add_python_stack)
         self._used_files: set[CodeFile] = set()
         self._losses: Counter[str] = Counter()
 
@@ -57,23 +74,25 @@ class CpuStacks:
         add = self._writer.stacks.add
         if has("IsQueued"):
             return add([_QUEUED]), NULL
-        native = [frame for node in self._path(native_node) for frame in self._native_frames(node)]
-        native += [_KERNEL] if has("InKernel") else []
-        python, is_whole = self._python_calls(python_node), not has("IsCut")
+        is_whole, kernel = not has("IsCut"), [_KERNEL] if has("InKernel") else []
         # Of a thread that waits the kernel gives only two registers, so those are often cut.
         self._losses["cpu_stacks_cut"] += count * (has("IsRunning") and not is_whole)
-        self._losses["cpu_python_stacks"] += count * has("PythonMissed")
-        if not python:
-            return add(native if is_whole else [_CUT, *native]), NULL
-        merged = None
-        if native and has("CallersAgree"):
-            merged = merge_stacks(native, python, is_whole=is_whole, with_leaf=has("LeafAgrees"))
-        stack = add(merged or [frame for call in python for frame in call])
-        alone = without_interpreter(native)
-        if not native or (merged and (has("LeafAgrees") or alone[-1].function == EVALUATOR)):
-            return stack, NULL
+        if not python_node:
+            is_missed = has("PythonMissed") or (has("HasGil") and self._split(native_node)[0] > 0)
+            self._losses["cpu_python_stacks"] += count * is_missed
+            return add(kernel, self._native_stack(native_node, is_whole)), NULL
+        if not native_node:
+            return self._python_stack(python_node), NULL
+
+        # Samples differ mostly inside the innermost evaluator, so what lies outside is made once.
+        evaluator, leaf = self._split(native_node)
+        leaf = called_by_python(leaf + kernel)
+        callers = self._callers(evaluator, python_node, is_whole) if has("CallersAgree") else None
+        if callers is not None and (has("LeafAgrees") or not leaf):
+            return add(leaf, callers), NULL
         self._losses["cpu_stacks_not_merged"] += count
-        return stack, add(alone)
+        apart = add(leaf or self._native_frames(evaluator)[:1], self._native_callers(evaluator))
+        return callers or self._python_stack(python_node), apart
 
     def finish(self) -> None:
         for name, count in self._losses.items():
@@ -85,12 +104,44 @@ class CpuStacks:
                     "cpu_sampling", f"{path} cannot be read, so its code has no names"
                 )
 
+    def _split(self, node: int) -> tuple[int, list[Frame]]:
+        """The node of the innermost evaluator or zero, and the frames inside it."""
+        inside: list[Frame] = []
+        while node and (frames := self._native_frames(node))[0].function != EVALUATOR:
+            inside += frames[::-1]
+            node = self._parents[node]
+        return node, inside[::-1]
+
+    def _native_stack(self, node: int, is_whole: bool) -> int:
+        add, known = self._writer.stacks.add, self._native_stacks
+        new = []
+        while node and (node, is_whole) not in known:
+            new.append(node)
+            node = self._parents[node]
+        stack = known[node, is_whole] if node else add([] if is_whole else [_CUT])
+        for node in reversed(new):
+            stack = known[node, is_whole] = add(self._native_frames(node), stack)
+        return stack
+
+    def _add_callers(self, evaluator: int, python: int, is_whole: bool) -> int | None:
+        merged = merge_stacks(
+            self._frames(evaluator), self._python_calls(python), is_whole=is_whole
+        )
+        return None if merged is None else self._writer.stacks.add(merged)
+
+    def _add_native_callers(self, evaluator: int) -> int:
+        return self._writer.stacks.add(without_interpreter(self._frames(evaluator)))
+
+    def _add_python_stack(self, node: int) -> int:
+        return self._writer.stacks.add(itertools.chain(*self._python_calls(node)))
+
+    def _frames(self, innermost: int) -> list[Frame]:
+        return [frame for node in self._path(innermost) for frame in self._native_frames(node)]
+
     def _path(self, node: int) -> list[int]:
         found = []
         while node:
             found.append(node)
-            if not node < len(self._parents) or self._parents[node] >= node:
-                raise ValueError("a CPU sample's stack is not defined")
             node = self._parents[node]
         return found[::-1]
 

@@ -19,17 +19,12 @@ _PLUMBING = re.compile(
 
 
 def merge_stacks(
-    native: Sequence[Frame],
-    python: Sequence[Sequence[Frame]],
-    *,
-    is_whole: bool = True,
-    with_leaf: bool = True,
+    native: Sequence[Frame], python: Sequence[Sequence[Frame]], *, is_whole: bool = True
 ) -> list[Frame] | None:
     """One stack, or None if the two cannot be of the same moment. All are outermost first.
 
     `python` has one list for each call of the evaluator: a list begins at an entry frame. If the
-    native stack is not whole, it lacks outer frames. Without `with_leaf`, the native code that the
-    innermost Python frame called is left out.
+    native stack is not whole, it lacks outer frames.
     """
     between = _split(native)
     if not python:
@@ -42,18 +37,19 @@ def merge_stacks(
     outer[0] = [frame for frame in outer[0] if not _is_in(_THREAD_STARTER, frame.module)]
     merged: list[Frame] = []
     for callers, frames in zip(outer, python, strict=True):
-        merged += (f for f in callers if not (is_interpreter(f) or _is_plumbing(f)))
+        merged += (f for f in callers if not (is_interpreter(f) or _is_plumbing(f.function)))
         merged += frames
-    if with_leaf:
-        merged += [frame for frame in leaf[:-1] if not _is_plumbing(frame)] + leaf[-1:]
-    return merged
+    return merged + called_by_python(leaf)
+
+
+def called_by_python(leaf: Sequence[Frame]) -> list[Frame]:
+    """What a merge keeps of the frames inside the innermost evaluator's."""
+    return [*(frame for frame in leaf[:-1] if not _is_plumbing(frame.function)), *leaf[-1:]]
 
 
 def without_interpreter(native: Sequence[Frame]) -> list[Frame]:
-    """The native frames that a merge would keep. The evaluator stays only as the innermost."""
-    *outer, leaf = _split(native)
-    kept = merge_stacks(native, [[]] * len(outer)) or []
-    return kept if leaf else kept + [f for f in native if f.function == EVALUATOR][-1:]
+    """The native frames that a merge would keep."""
+    return merge_stacks(native, [[]] * (len(_split(native)) - 1)) or []
 
 
 def is_interpreter(frame: Frame) -> bool:
@@ -76,5 +72,6 @@ def _is_in(library: re.Pattern[str], module: str | None) -> bool:
     return library.fullmatch(posixpath.basename(module or "")) is not None
 
 
-def _is_plumbing(frame: Frame) -> bool:
-    return _PLUMBING.fullmatch(frame.function) is not None
+@functools.cache
+def _is_plumbing(function: str) -> bool:
+    return _PLUMBING.fullmatch(function) is not None
