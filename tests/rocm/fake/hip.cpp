@@ -114,7 +114,7 @@ void hipRegisterTracerCallback(abi::Tracer hook) { tracer.store(hook, std::memor
 bool fake_is_hooked() { return tracer.load(); }
 const char* hipApiName(uint32_t id) { return id < std::size(kCalls) ? kCalls[id] : "unknown"; }
 const char* hipKernelNameRef(Object* function) { return function->kernel.c_str(); }
-void hipGetDevicePropertiesR0600() {}
+int hipGetDevicePropertiesR0600(char* all) { return std::strcpy(all + 1160, "gfx942:xnack-"), 0; }
 
 int hipInit(unsigned flags) { TRACED(nothing, flags); }
 int hipGetLastError() { TRACED(nothing); }
