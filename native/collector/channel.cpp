@@ -16,7 +16,7 @@ struct Channel {
   std::vector<uint32_t> read = std::vector<uint32_t>(wire::kChunks);
   uint32_t next_chunk = 1;
   uint64_t damaged = 0;
-  uint64_t work = 0, markers = 0;
+  uint64_t drain_ns = 0, work_ns = 0, marker_ns = 0;
 };
 
 struct Buffer {
@@ -26,10 +26,22 @@ struct Buffer {
 
 namespace {
 
-bool is_work(const wire::Header& header) {
-  if (header.kind == wire::Call::kKind && header.size >= sizeof(wire::Call))
-    return reinterpret_cast<const wire::Call&>(header).flags & wire::Call::kExpectsWork;
-  return header.kind == wire::Kernel::kKind || header.kind == wire::Copy::kKind;
+template <class Record>
+const Record* as(const wire::Header& header) {
+  const bool fits = header.kind == Record::kKind && header.size >= sizeof(Record);
+  return fits ? reinterpret_cast<const Record*>(&header) : nullptr;
+}
+
+// GPU work counts when it ended: its record may be withheld until `gputap hang` asks.
+void notice_progress(Channel& channel, const wire::Header& header) {
+  const auto saw_work = [&](uint64_t time) {
+    channel.work_ns = std::max(channel.work_ns, std::min(time, channel.drain_ns));
+  };
+  if (const auto* kernel = as<wire::Kernel>(header)) saw_work(kernel->end);
+  if (const auto* copy = as<wire::Copy>(header)) saw_work(copy->end);
+  if (const auto* call = as<wire::Call>(header); call && call->flags & call->kExpectsWork)
+    saw_work(channel.drain_ns);
+  if (as<wire::Marker>(header)) channel.marker_ns = channel.drain_ns;
 }
 
 // Checks the copy, which the program can no longer change, and moves definitions out of it.
@@ -39,8 +51,7 @@ void sort_records(Channel& channel, uint32_t size, Buffer& definitions, Buffer& 
     const wire::Header header = *reinterpret_cast<const wire::Header*>(next);
     const uint32_t length = wire::aligned(header.size);
     if (header.size < sizeof header || length > end - next) return void(++channel.damaged);
-    channel.work += is_work(*reinterpret_cast<const wire::Header*>(next));
-    channel.markers += header.kind == wire::Marker::kKind;
+    notice_progress(channel, *reinterpret_cast<const wire::Header*>(next));
     Buffer& target = header.kind < wire::kFirstEventKind ? definitions : events;
     if (target.data + target.size != next) std::memmove(target.data + target.size, next, length);
     target.size += length;
@@ -88,6 +99,9 @@ GPUTAP_EXPORT void gputap_channel_close(Channel* channel) {
 // Returns true once it has been round all chunks, and false if it stopped for lack of room.
 GPUTAP_EXPORT bool gputap_channel_drain(Channel* channel, Buffer* definitions, Buffer* events) {
   definitions->size = events->size = 0;
+  timespec time;
+  clock_gettime(CLOCK_BOOTTIME, &time);
+  channel->drain_ns = time.tv_sec * uint64_t{1000000000} + time.tv_nsec;
   const uint32_t used = std::min(channel->region->chunks_used.load(), wire::kChunks - 1);
   for (uint32_t& index = channel->next_chunk; index <= used; ++index) {
     for (const Buffer* buffer : {definitions, events})
@@ -98,9 +112,9 @@ GPUTAP_EXPORT bool gputap_channel_drain(Channel* channel, Buffer* definitions, B
   return true;
 }
 
-// Changes whenever GPU work is issued or ends. In a program with none, whenever a marker does.
+// When GPU work was last issued or ended; in a program with none, when a marker did; or zero.
 GPUTAP_EXPORT uint64_t gputap_channel_progress(Channel* channel) {
-  return channel->work ? ~channel->work : channel->markers;
+  return channel->work_ns ? channel->work_ns : channel->marker_ns;
 }
 
 // Copies the calls and ranges that are open now, as records.

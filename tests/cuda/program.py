@@ -60,7 +60,6 @@ def block(stream):
 released = threading.Event()
 names = Names(
     block=block,
-    flush=library.cuptiActivityFlushAll,
     release=released.set,
     os=os,
     start=start,

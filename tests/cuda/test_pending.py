@@ -1,6 +1,7 @@
 """What `hang` learns from a recording, and the flight recorder."""
 
 import re
+import subprocess
 
 import pytest
 
@@ -74,8 +75,7 @@ def test_a_flight_recorder_keeps_the_stuck_launch_and_is_saved_when_asked(record
     first = wait_for(lambda: next(tmp_path.glob("out/.*/*/events-*0000"), None))
     run.ask("keep(\"launch(b'old', 3)\")")
     wait_for(lambda: not first.exists())
-    # Records that came late would count as progress, and move this short window.
-    run.ask(f"keep('synchronize(9, None)'), flush(0), {CHAIN}, block(8)")
+    run.ask(f"keep('synchronize(9, None)'), launch(b'old', 3), {CHAIN}, block(8)")
     # The polling goes on for several windows.
     newest = lambda: int(max(first.parent.glob("events-*")).name[7:])  # noqa: E731
     stuck_at = newest()
@@ -86,13 +86,17 @@ def test_a_flight_recorder_keeps_the_stuck_launch_and_is_saved_when_asked(record
     assert "after `spin`, launched" in found.chains[0].text
     assert "is being saved" in found.notes[0]
     (saved,) = wait_for(lambda: [p for p in databases(tmp_path / "out") if p.stat().st_size])
-    assert list(counts(saved, "kernels")) == ["old"]
+    assert set(counts(saved, "kernels")) == {"old"}
     assert sql(saved, "SELECT count(*) FROM gputap_pause") == [(2,)]
     assert losses(saved)["gpu_work_unfinished"] == 2
 
+    # The records that the first question brought out must not move the window.
+    asked_at = newest()
+    wait_for(lambda: newest() > asked_at + 15)
     run.ask("hold_kernels(0), release()")
     assert run.finish()[0] == 0
     (final,) = set(databases(tmp_path / "out")) - {saved}
+    assert counts(final, "regions")["cudaStreamWaitEvent"] == 1
     assert gputap_json("summary", tmp_path / "out") == gputap_json("summary", final)
 
 
@@ -108,3 +112,11 @@ def test_hang_puts_the_chain_on_its_thread(recorded):
         rf" which waits for an event recorded on stream 3 after `spin`, launched {TIME} ago at ",
         gputap("hang", pid, "--timeout", 100).stdout,
     )
+
+
+def test_hang_after_reports_a_program_that_stops_getting_on(recorded):
+    run, _ = recorded("--hang-after", "1s", stderr=subprocess.PIPE)
+    run.ask(f"{CHAIN}, block(8)")
+    lines = iter(lambda: run.read_line(run.process.stderr), None)
+    assert next(lines) == "gputap: no progress for 1.00 s:"
+    assert any("which waits for an event recorded on stream 3" in line for line in lines)

@@ -129,8 +129,8 @@ class Channel:
             is_done = self._library.gputap_channel_drain(self._handle, definitions, events)
             yield definitions.view(), events.view()
 
-    def progress(self) -> int:
-        """Changes when what was drained shows that the program is getting on."""
+    def progress_ns(self) -> int:
+        """When the program last got on, by what was drained; or zero."""
         return int(self._library.gputap_channel_progress(self._handle))
 
     def open_spans(self) -> bytes:

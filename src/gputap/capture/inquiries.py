@@ -67,7 +67,7 @@ class Inquiries:
             inquiry.connection.close()
             return True
         if inquiry.probed_ns is None:
-            is_still = now - min(tap.progress_ns or 0, _oldest_open_call(channel)) > _STILL_NS
+            is_still = now - min(tap.progress_ns, _oldest_open_call(channel)) > _STILL_NS
             if not is_still and now - inquiry.asked_ns < _STILL_NS:
                 return False
             if not is_still or not proc.threads_named(tap.pid, WORKER_THREAD):

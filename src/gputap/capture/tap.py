@@ -23,7 +23,7 @@ class Tap:
         self.state = State(time_ns=facts.start_ns)
         self.disk_error: OSError | None = None
         self.finish_asked_ns: int | None = None
-        self.progress_ns: int | None = None
+        self.progress_ns = 0
         """When GPU work was last issued or ended; with none, when a marker last came."""
         self.sampled_size = 0
         self.backends: set[str] = set()
@@ -31,7 +31,7 @@ class Tap:
         self._folder = folder
         self._writer: SpoolWriter | None = None
         self._early_definitions = b""
-        self._maps_read_ns = self._progress = 0
+        self._maps_read_ns = 0
         self._has_worker = True
         stat = proc.Stat.read(pid)
         self._start_ns = stat.start_ns if stat else None
@@ -67,18 +67,15 @@ class Tap:
         moved = 0
         for definitions, events in self.channel.drain():
             moved += len(definitions) + len(events)
+            self.progress_ns = self.channel.progress_ns()
             # Most short descendants record nothing, and should not cost a folder each.
             if self._writer is None and not events:
                 self._early_definitions += definitions
             elif self.disk_error is None:
                 try:
-                    self._open().append(definitions, events)
+                    self._open().append(definitions, events, self.progress_ns)
                 except OSError as error:
                     self._give_up(error)
-        if (progress := self.channel.progress()) != self._progress:
-            self._progress, self.progress_ns = progress, proc.now()
-            if self._writer and self._writer.window:
-                self._writer.window.progress_ns = self.progress_ns
         return moved
 
     def checkpoint(self) -> None:

@@ -14,10 +14,13 @@ class Window:
     """
 
     def __init__(self, seconds: float, start_ns: int) -> None:
-        self.progress_ns = self._start_ns = start_ns
+        self._progress_ns = self._start_ns = start_ns
         self._length_ns = int(seconds * 1e9)
         self._closed: list[tuple[Path, int, int]] = []
         self._open: tuple[Path, int] | None = None
+
+    def saw_progress(self, time_ns: int) -> None:
+        self._progress_ns = max(self._progress_ns, time_ns)
 
     def is_time_to_turn(self) -> bool:
         return not self._open or _now() - self._open[1] > self._length_ns // _SEGMENTS_PER_WINDOW
@@ -28,12 +31,10 @@ class Window:
         if self._open:
             self._closed.append((*self._open, now))
         self._open = segment, now if self._open else self._start_ns
-        stale = [
-            (path, start, end)
-            for path, start, end in self._closed
-            if end < now - self._length_ns
-            and (start > self.progress_ns or end < self.progress_ns - self._length_ns)
-        ]
+        # The records of the last progress may have opened the next segment.
+        later = [closed for closed in self._closed if closed[1] > self._progress_ns][1:]
+        earlier = [c for c in self._closed if c[2] < self._progress_ns - self._length_ns]
+        stale = [closed for closed in earlier + later if closed[2] < now - self._length_ns]
         self._closed = [closed for closed in self._closed if closed not in stale]
         return [path for path, _, _ in stale]
 

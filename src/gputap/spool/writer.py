@@ -27,9 +27,13 @@ class SpoolWriter:
         self._open_spans = b""
         self.spool.save(facts)
 
-    def append(self, definitions: memoryview | bytes, events: memoryview | bytes) -> None:
+    def append(
+        self, definitions: memoryview | bytes, events: memoryview | bytes, progress_ns: int = 0
+    ) -> None:
         """Both hold whole records."""
         _write(self._definitions, definitions)
+        if self.window:
+            self.window.saw_progress(progress_ns)
         if events:
             is_old = self.window and self.window.is_time_to_turn()
             if self._events < 0 or is_old or self._segment_size >= _SEGMENT_BYTES:
