@@ -6,6 +6,7 @@ import queue
 import subprocess
 import sys
 import threading
+import time
 
 
 class Account:
@@ -24,7 +25,7 @@ def begin():
     all_begun.wait()
     passed.append(None)
     if len(passed) == all_begun.parties:
-        print("ready", flush=True)
+        os.write(1, b"ready\n")  # In one piece, since two threads may get here.
 
 
 def left_first():
@@ -41,6 +42,8 @@ def right_first():
         with lock:  # wants left
             pass
 
+    while not left.locked():
+        time.sleep(0.001)
     for _ in range(1):
         with right:
             begin()
@@ -84,7 +87,6 @@ def gil_then_mutex():
     begin()
     while len(passed) < all_begun.parties:
         pass
-    print("ready", flush=True)
     ctypes.PyDLL(None).pthread_mutex_lock(mutex)
 
 

@@ -2,6 +2,7 @@ import re
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 
@@ -66,12 +67,17 @@ def test_a_process_that_is_gone_is_refused_or_noted(start):
         gputap.hang()
 
 
-def test_it_answers_even_if_reading_a_process_blocks(start, monkeypatch):
-    released = threading.Event()
-    monkeypatch.setattr(explain, "examine", lambda process: released.wait())
-    with pytest.raises(gputap.AttachError, match="time ran out"):
-        gputap.hang(start(OPTIMISED, "pipe_reader").pid, timeout=1)
+def test_a_process_that_blocks_its_readers_holds_up_no_other(start, monkeypatch):
+    blocking, other = (start(OPTIMISED, "pipe_reader").pid for _ in range(2))
+    released, command = threading.Event(), proc.command
+    monkeypatch.setattr(
+        proc, "command", lambda pid: released.wait() if pid == blocking else command(pid)
+    )
+    monkeypatch.setattr(explain, "_SHARE_FOR_PROBES", 2 / PATIENCE_S)
+    first, second = gputap.hang(blocking, other, timeout=PATIENCE_S).processes
     released.set()
+    assert (first.verdict, second.verdict) == ("unknown", "stuck")
+    assert "stuck in the kernel" in first.notes[0]
 
 
 def test_a_process_can_ask_about_itself():
@@ -80,3 +86,18 @@ def test_a_process_can_ask_about_itself():
         (process,) = gputap.hang(os.getpid(), timeout=100).processes
         print(*(frame.function for frame in process.main_thread.stack[-2:]))"""
     assert subprocess.check_output([sys.executable, "-c", script]) == b"hang <module>\n"
+
+
+def test_without_time_for_native_stacks_the_rest_is_still_said(start, monkeypatch):
+    def stop_after_the_first_pass(jobs, deadline):
+        (job,) = jobs
+        while next(job) > 0:
+            time.sleep(0.01)
+        job.close()
+
+    monkeypatch.setattr(explain, "take_turns", stop_after_the_first_pass)
+    target = start(sys.executable, PYTHON_SOURCE, "left_first", "right_first")
+    (process,) = gputap.hang(target.pid, timeout=PATIENCE_S).processes
+    assert process.verdict == "deadlocked"
+    assert process.main_thread.source == place(PYTHON_SOURCE, "wants right")
+    assert "the native stacks of 2 threads" in process.notes[0]

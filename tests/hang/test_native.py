@@ -6,7 +6,8 @@ import pytest
 
 from gputap.capture import proc
 from support.hangs import C_SOURCE, OPTIMISED, WITH_FRAME_POINTERS, explain, functions, place
-from support.target import wait_for
+from support.hostile import HOSTILE, assert_unharmed, modes
+from support.target import started, wait_for
 
 BOTH_BUILDS = pytest.mark.parametrize("program", [OPTIMISED, WITH_FRAME_POINTERS], ids=["O2", "O0"])
 WAITS = {
@@ -120,3 +121,13 @@ def test_a_stopped_process_stays_stopped(start):
     assert process.verdict == "stopped"
     assert "worker" in functions(threads["worker"])
     wait_for(is_stopped)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", modes())
+def test_a_hostile_program_is_unharmed(mode):
+    with started(HOSTILE, mode) as target:
+        target.read_line()
+        for _ in range(3):
+            assert explain(target)[0].verdict in ("busy", "polling")
+        assert_unharmed(target)

@@ -43,9 +43,11 @@ def _comparison(found: Hang, repeats: set[int]) -> Iterator[str]:
         yield f"  {len(group.pids)} {group.verdict}{at}: {_listed(labels[p] for p in group.pids)}"
     if repeats:
         yield "The first of each group follows; --all shows every process."
+    noted = defaultdict(list)
     for process in found.processes:
-        if process.pid in repeats:
-            yield from (f"Note on process {process.pid}: {note}" for note in process.notes)
+        for note in process.notes if process.pid in repeats else ():
+            noted[note].append(labels[process.pid])
+    yield from (f"Note on {_listed(processes)}: {note}" for note, processes in noted.items())
 
 
 def _process(process: HungProcess, shows_all: bool) -> Iterator[str]:
@@ -64,6 +66,8 @@ def _process(process: HungProcess, shows_all: bool) -> Iterator[str]:
         alike[thread.is_main, thread.state, thread.waiting_for, *thread.stack].append(thread)
     for threads in alike.values():
         yield from ("", _sentence(threads))
+        if not threads[0].has_native_stack:
+            yield "    (no native frames were taken)"
         yield from (f"    {line}" for line in _stack(threads[0].stack, shows_all))
 
     if work := process.pending:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from gputap.capture import proc
 from gputap.hangs.answer import ThreadState
 from gputap.hangs.target import Target
+from gputap.hangs.turns import Steps
 
 _SLEEPS = re.compile(rb"\nvoluntary_ctxt_switches:\s*(\d+)")
 _MEAN_PAUSE_S = 0.01
@@ -37,7 +38,7 @@ class Activity:
         return "polling" if self.sleeps or self.has_moved else "blocked"
 
 
-def watch(target: Target, tids: Collection[int], seconds: float) -> dict[int, Activity]:
+def watch(target: Target, tids: Collection[int], seconds: float) -> Steps[dict[int, Activity]]:
     """Leaves out threads that end meanwhile."""
     found = {tid: Activity() for tid in tids}
 
@@ -55,7 +56,7 @@ def watch(target: Target, tids: Collection[int], seconds: float) -> dict[int, Ac
     often = [tid for tid in tids if tid == target.pid or "R" in found[tid].states]
     while time.monotonic() < end:
         # At uneven times, so that a loop of the same period does not seem to stand still.
-        time.sleep(random.uniform(0, 2 * _MEAN_PAUSE_S))
+        yield random.uniform(0, 2 * _MEAN_PAUSE_S)
         for tid in often:
             look(tid)
     for tid, before in first.items():

@@ -30,6 +30,7 @@ class HungThread:
     state: ThreadState
     stack: list[StackFrame] = field(default_factory=list)
     """Innermost first."""
+    has_native_stack: bool = False
     source: str | None = None
     """The innermost line of the program's own code."""
     waiting_for: str | None = None

@@ -4,7 +4,7 @@ import os
 import re
 import stat
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -33,14 +33,19 @@ _VERBS = {
 class Descriptors:
     def __init__(self, target: Target) -> None:
         self._target = target
+        self._open_files = cache(_open_files)
 
-    def wait_of(self, call: SystemCall, name: str) -> Wait | None:
+    def wait_of(self, tid: int, call: SystemCall, name: str) -> Wait | None:
         if verb := _VERBS.get(name):
             kind, text = self._describe(call.integer(0))
             return Wait(kind, f"{'room in' if (name, kind) == ('write', 'pipe') else verb} {text}")
         if name not in ("poll", "select", "epoll_wait"):
             return None
         numbers = self._polled(call, name)
+        # Once the call has returned, its list is freed memory.
+        now = SystemCall.read(self._target.pid, tid)
+        if numbers and name != "epoll_wait" and not (now and now.arguments == call.arguments):
+            return Wait("file", "one of its descriptors")
         if not numbers:
             return Wait("sleep", "time to pass", has_timeout=True)
         kinds, texts = zip(*map(self._describe, numbers[:_MOST_SHOWN]), strict=True)
@@ -61,18 +66,14 @@ class Descriptors:
         return [fd for fd in range(count) if any(mask >> fd & 1 for mask in masks)]
 
     def _describe(self, fd: int) -> tuple[WaitKind, str]:
-        # Only the link is read: to look at a file on a dead server would hang us too.
         link = Path(f"/proc/{self._target.live_id}/fd/{fd}")
         which = "standard input" if fd == 0 else f"descriptor {fd}"
         try:
-            leads_to, is_read = (
-                os.fspath(link.readlink()),
-                bool(link.lstat().st_mode & stat.S_IRUSR),
-            )
+            leads_to, is_read = _open_file(link)
         except OSError:
             return "file", f"{which}, which has been closed"
         if leads_to.startswith("pipe:"):
-            ends = self._pipe_ends.get((leads_to, not is_read))
+            ends = self._holders((leads_to, not is_read))
             other = (
                 f", whose other end is open in {' and '.join(ends[:_MOST_SHOWN])}" if ends else ""
             )
@@ -81,34 +82,37 @@ class Descriptors:
             return "socket", f"a socket ({which}){_addresses(self._sockets.get(fd))}"
         return "file", f"{leads_to.removeprefix('anon_inode:')} ({which})"
 
-    @cached_property
-    def _pipe_ends(self) -> dict[tuple[str, bool], list[str]]:
-        """Who has each pipe open, for reading or not. Pipes are shared within a family."""
-        found: dict[tuple[str, bool], list[str]] = {}
-        for pid in self._family():
-            who = "this process" if pid == self._target.pid else process_label(pid)
-            with suppress(OSError):
-                for link in Path(f"/proc/{pid}/fd").iterdir():
-                    with suppress(OSError):
-                        key = os.fspath(link.readlink()), bool(link.lstat().st_mode & stat.S_IRUSR)
-                        if who not in found.setdefault(key, []):
-                            found[key].append(who)
-        return found
-
-    def _family(self) -> list[int]:
+    def _holders(self, end: tuple[str, bool]) -> list[str]:
+        """Pipes are shared within a family. Siblings come last, since a job has many."""
         pid = self._target.pid
         parent = int(proc.status(pid).get("PPid", 0))
-        siblings = children_of(parent) if parent > 1 else []
-        descendants = children_of(pid)
-        for child in descendants:
-            descendants += children_of(child)
-        return list(dict.fromkeys([pid, *descendants, parent, *siblings]))
+        near = [pid]
+        for member in near:
+            near += children_of(member)
+        holders = [member for member in (*near, parent) if end in self._open_files(member)]
+        if not holders and parent > 1:
+            holders = [other for other in children_of(parent) if end in self._open_files(other)]
+        return ["this process" if holder == pid else process_label(holder) for holder in holders]
 
     @cached_property
     def _sockets(self) -> dict[int, Any]:
         with suppress(psutil.Error, OSError):
             return {row.fd: row for row in psutil.Process(self._target.pid).net_connections("all")}
         return {}
+
+
+def _open_file(link: Path) -> tuple[str, bool]:
+    """What it leads to, and whether for reading. To look at the file itself could hang us too."""
+    return os.fspath(link.readlink()), bool(link.lstat().st_mode & stat.S_IRUSR)
+
+
+def _open_files(pid: int) -> set[tuple[str, bool]]:
+    found = set()
+    with suppress(OSError):
+        for link in Path(f"/proc/{pid}/fd").iterdir():
+            with suppress(OSError):
+                found.add(_open_file(link))
+    return found
 
 
 def children_of(pid: int) -> list[int]:

@@ -5,10 +5,10 @@ import time
 from gputap.hangs.activity import Activity, watch
 from gputap.hangs.answer import HungProcess, HungThread, StackFrame
 from gputap.hangs.gpu_calls import callers_state
-from gputap.hangs.snapshots import SYSTEM_LIBRARY, Camera, Snapshot, is_in
+from gputap.hangs.snapshots import SYSTEM_LIBRARY, Camera, Snapshot, glance, is_in
 from gputap.hangs.syscalls import SystemCall
 from gputap.hangs.target import Target
-from gputap.hangs.wait import Wait
+from gputap.hangs.turns import Steps
 from gputap.hangs.waits import Waits
 from gputap.model import Frame
 from gputap.store.stacks import own_python_line
@@ -17,61 +17,77 @@ _WATCH_S, _SECOND_WATCH_S = 0.6, 0.3
 _SYSTEM_HEADERS = ("/usr/include/", "/usr/lib/")
 
 
-def examine(process: HungProcess) -> None:
-    """The main thread comes first, in case time runs out."""
+def examine(process: HungProcess) -> Steps[None]:
+    """What is quick to learn comes first, in case time runs out."""
     with Target(process.pid, process.notes) as target:
-        camera, start = Camera(target), time.monotonic_ns()
-        activities = watch(target, list(target.own_ids), _WATCH_S)
+        start = time.monotonic_ns()
+        activities = yield from watch(target, list(target.own_ids), _WATCH_S)
         process.watched_ns = time.monotonic_ns() - start
-        target.list_threads()
-        waits, recent = Waits(target), {}
-        for tid in sorted(activities.keys() & target.own_ids, key=lambda t: (t != target.pid, t)):
-            activity = activities[tid]
-            snapshot = camera.take(tid, activity)
-            wait = waits.of(tid, snapshot)
-            thread = _described(target, tid, activity, snapshot, wait)
-            is_awake_in_gpu_call = wait and wait.kind == "gpu" and activity.state != "blocked"
-            if is_awake_in_gpu_call and _stays(target, camera, tid, activity, snapshot):
+        target.find_gil_holders()
+        yield from Examination(target, activities).fill(process.threads)
+
+
+class Examination:
+    def __init__(self, target: Target, activities: dict[int, Activity]) -> None:
+        self._target = target
+        self._activities = activities
+        self._waits = Waits(target)
+
+    def fill(self, threads: list[HungThread]) -> Steps[None]:
+        target = self._target
+        tids = sorted(self._activities, key=lambda tid: (tid != target.pid, tid))
+        threads += [self._described(tid, glance(target, tid)) for tid in tids]
+
+        # Naming native frames takes seconds in a large program.
+        yield 0
+        camera, recent = Camera(target), {}
+        for position, tid in enumerate(tids):
+            yield 0
+            snapshot = camera.take(tid, self._activities[tid])
+            thread = self._described(tid, snapshot)
+            is_awake = thread.state in ("running", "polling")
+            is_in_gpu_call = is_awake and thread.wait_kind == "gpu"
+            if is_in_gpu_call and (yield from self._stays(camera, tid, snapshot)):
                 thread.state = "spinning" if thread.state == "running" else "blocked"
-            process.threads.append(thread)
-            if thread.blocked_by and not thread.has_timeout and thread.state != "blocked":
+            elif is_awake and thread.blocked_by and not thread.has_timeout:
                 recent[tid] = thread, snapshot.call
+            threads[position] = thread
+
         # These may have met their lock only while we watched.
-        for tid, again in watch(target, recent, _SECOND_WATCH_S if recent else 0).items():
+        later = yield from watch(target, recent, _SECOND_WATCH_S if recent else 0)
+        for tid, again in later.items():
             thread, call = recent[tid]
             if again.state == "blocked" and SystemCall.read(target.pid, tid) == call:
                 thread.state = "blocked"
 
+    def _stays(self, camera: Camera, tid: int, before: Snapshot) -> Steps[bool]:
+        """A GPU runtime spins or polls while it waits, so being awake there is no progress."""
+        target, activity = self._target, self._activities[tid]
+        if activity.has_moved:
+            return False
+        state = callers_state(target, before)
+        again = (yield from watch(target, [tid], _SECOND_WATCH_S)).get(tid)
+        if again is None or again.python_places != activity.python_places:
+            return False
+        return callers_state(target, camera.take(tid, activity)) == state
 
-def _stays(target: Target, camera: Camera, tid: int, activity: Activity, before: Snapshot) -> bool:
-    """A GPU runtime spins or polls while it waits, so being awake there is no progress."""
-    if activity.has_moved or activity.state == "stopped":
-        return False
-    state = callers_state(target, before)
-    again = watch(target, [tid], _SECOND_WATCH_S).get(tid)
-    if again is None or again.python_places != activity.python_places:
-        return False
-    return callers_state(target, camera.take(tid, activity)) == state
-
-
-def _described(
-    target: Target, tid: int, activity: Activity, snapshot: Snapshot, wait: Wait | None
-) -> HungThread:
-    frames, python = snapshot.merged(), target.python_threads.get(tid)
-    thread = HungThread(
-        system_tid=target.own_ids[tid],
-        name=target.names[tid],
-        state=activity.state,
-        stack=[StackFrame(f.function, f.source, f.module, f.kind) for f in reversed(frames)],
-        source=_own_line(frames),
-        holds_gil=bool(python and python.holds_gil),
-        is_main=tid == target.pid,
-    )
-    if wait:
-        thread.waiting_for, thread.wait_kind = wait.text, wait.kind
-        thread.blocked_by = target.own_ids[wait.owner] if wait.owner else None
-        thread.is_inferred, thread.has_timeout = wait.is_inferred, wait.has_timeout
-    return thread
+    def _described(self, tid: int, snapshot: Snapshot) -> HungThread:
+        target, frames = self._target, snapshot.merged()
+        thread = HungThread(
+            system_tid=target.own_ids[tid],
+            name=target.names[tid],
+            state=self._activities[tid].state,
+            stack=[StackFrame(f.function, f.source, f.module, f.kind) for f in reversed(frames)],
+            has_native_stack=bool(snapshot.places),
+            source=_own_line(frames),
+            holds_gil=tid in target.gil_holders,
+            is_main=tid == target.pid,
+        )
+        if wait := self._waits.of(tid, snapshot):
+            thread.waiting_for, thread.wait_kind = wait.text, wait.kind
+            thread.blocked_by = target.own_ids[wait.owner] if wait.owner else None
+            thread.is_inferred, thread.has_timeout = wait.is_inferred, wait.has_timeout
+        return thread
 
 
 def _own_line(frames: list[Frame]) -> str | None:

@@ -14,13 +14,15 @@ from gputap.capture.pending import pending_work
 from gputap.errors import AttachError, GputapError, UsageError
 from gputap.hangs.answer import Hang, HungProcess
 from gputap.hangs.examine import examine
+from gputap.hangs.turns import Steps, take_turns
 from gputap.hangs.verdicts import compare, find_cycles, judge
 from gputap.model import RANK_VARIABLES, first_number
 
 _Result = TypeVar("_Result")
+_SHARE_FOR_PROBES = 0.25
 
 
-def hang(*pids: int | Iterable[int], timeout: float = 4.0) -> Hang:
+def hang(*pids: int | Iterable[int], timeout: float = 4.5) -> Hang:
     """Says what these processes are waiting for, and leaves them as they were.
 
     What is not known after `timeout` seconds is left out, with a note.
@@ -30,13 +32,20 @@ def hang(*pids: int | Iterable[int], timeout: float = 4.0) -> Hang:
         raise UsageError("give at least one process id, and a timeout of at least a second")
     deadline = time.monotonic() + timeout
     processes = [HungProcess(pid, [], None) for pid in dict.fromkeys(map(_leader, given))]
-    looks = [_in_background(partial(_look_at, process)) for process in processes]
+    # One whose memory map is held would block all the others, so each is tried first.
+    probes = [_in_background(partial(_identify, process)) for process in processes]
     works = [_in_background(partial(pending_work, process.pid)) for process in processes]
-    wait(looks, deadline - time.monotonic())
+    wait(probes, timeout * _SHARE_FOR_PROBES)
+    complete: set[int] = set()
+    answering = (p for p, probe in zip(processes, probes, strict=True) if probe.done())
+    jobs = [_look_at(process, complete) for process in answering]
+    looks = _in_background(partial(take_turns, jobs, deadline))
+    if wait([looks], deadline - time.monotonic()).done:
+        looks.result()
     wait(works, deadline - time.monotonic())
-    answers = [_concluded(*parts) for parts in zip(processes, looks, works, strict=True)]
+    answers = [_concluded(p, p.pid in complete, w) for p, w in zip(processes, works, strict=True)]
     if not any(process.threads or process.pending for process in answers):
-        raise AttachError("; ".join(note for process in answers for note in process.notes))
+        raise AttachError("; ".join({note: None for p in answers for note in p.notes}))
     return compare(answers)
 
 
@@ -58,46 +67,53 @@ def _in_background(action: Callable[[], _Result]) -> Future[_Result]:
     return future
 
 
-def _look_at(process: HungProcess) -> None:
+def _identify(process: HungProcess) -> None:
+    live_id = proc.live_id(process.pid)
+    process.command = proc.command(live_id)
+    process.rank = first_number(proc.environment(live_id), RANK_VARIABLES)
+
+
+def _look_at(process: HungProcess, complete: set[int]) -> Steps[None]:
     pid = process.pid
-    if (stat := proc.Stat.read(pid)) is None:
-        return process.notes.append(f"there is no process {pid}")
-    if stat.is_dead:
-        return process.notes.append(f"process {pid} has ended: it is a zombie")
-    process.command = proc.command(proc.live_id(pid))
-    process.rank = first_number(proc.environment(proc.live_id(pid)), RANK_VARIABLES)
     try:
-        examine(process)
+        if (stat := proc.Stat.read(pid)) is None:
+            raise AttachError(f"there is no process {pid}")
+        if stat.is_dead:
+            raise AttachError(f"process {pid} has ended: it is a zombie")
+        yield from examine(process)
+        if not process.threads:
+            raise AttachError(f"process {pid} ended while it was watched")
     except GputapError as error:
-        return process.notes.append(str(error))
+        process.notes.append(str(error))
     except OSError as error:
-        return process.notes.append(f"process {pid} cannot be read: {error.strerror}")
-    if not process.threads:
-        process.notes.append(f"process {pid} ended while it was watched")
-    return None
+        process.notes.append(f"process {pid} cannot be read: {error.strerror}")
+    complete.add(pid)
 
 
 def _concluded(
-    growing: HungProcess, look: Future[None], work: Future[Pending | None]
+    growing: HungProcess, is_complete: bool, work: Future[Pending | None]
 ) -> HungProcess:
-    is_complete = look.done()
     process = replace(growing, threads=list(growing.threads), notes=list(growing.notes))
-    if is_complete:
-        look.result()
-    else:
-        process.notes.append(
-            f"time ran out with {len(process.threads)} threads of process {process.pid} read; it"
-            " may be stuck in the kernel, or need a longer --timeout"
-        )
+    if not is_complete:
+        process.notes.append(f"time ran out before {_missing(process)} read; see --timeout")
     pending = work.result() if work.done() else None
     if pending:
         _add_gpu_work(process, pending)
     elif not work.done():
         process.notes.append("time ran out before its recording could be asked about the GPU")
     process.cycles = find_cycles(process.threads)
-    if is_complete or process.cycles:
+    # Only its native stack tells a thread that works from one that spins in a GPU call.
+    is_open = any(t.state == "running" and not t.has_native_stack for t in process.threads)
+    if is_complete or process.cycles or not is_open:
         process.verdict = judge(process, bool(pending and pending.is_busy))
     return process
+
+
+def _missing(process: HungProcess) -> str:
+    if not process.threads:
+        return "the process, which may be stuck in the kernel, was"
+    left = sum(not thread.has_native_stack for thread in process.threads)
+    return f"the native stacks of {left} threads were"
 
 
 def _add_gpu_work(process: HungProcess, pending: Pending) -> None:

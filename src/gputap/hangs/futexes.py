@@ -41,8 +41,7 @@ def futex_wait(
 
 
 def _gil(target: Target, waiter: int) -> Wait:
-    threads = target.python_threads.items()
-    holder = next((tid for tid, thread in threads if thread.holds_gil and tid != waiter), None)
+    holder = next((tid for tid in target.gil_holders if tid != waiter), None)
     return Wait("gil", f"the GIL, held by {target.label(holder)}" if holder else "the GIL", holder)
 
 

@@ -48,7 +48,7 @@ class PythonLocks:
         if entered := _entered_from_outside(snapshot.python):
             return Wait("condition", f"another thread or process, in {entered}")
         is_plain = all(is_interpreter(f) or is_in(SYSTEM_LIBRARY, f) for f, _ in snapshot.leaf)
-        return Wait("python_lock", "a Python lock") if is_plain else None
+        return Wait("python_lock", "a Python lock") if is_plain and snapshot.leaf else None
 
     def _is_slept_on(self, lock: int, futex: int) -> bool:
         """Until 3.13 a lock points to a semaphore. Since, a sleeper has its own, after the lock's

@@ -87,9 +87,9 @@ class Camera:
                     return self._while_held(tid, call) or asleep
                 return asleep
             if may_stop and activity.state == "running" and activity.sleeps <= _MOST_SLEEPS_TO_STOP:
-                return self._while_held(tid, None) or Snapshot(self._python(tid))
+                return self._while_held(tid, None) or glance(self._target, tid)
             time.sleep(0.001)
-        return Snapshot(self._python(tid))
+        return glance(self._target, tid)
 
     def _while_asleep(self, tid: int) -> Snapshot | None:
         if (call := SystemCall.read(self._target.pid, tid)) is None:
@@ -111,6 +111,11 @@ class Camera:
 
     def _python(self, tid: int) -> list[PythonFrame]:
         return (self._target.python_stack(tid) or [])[::-1]
+
+
+def glance(target: Target, tid: int) -> Snapshot:
+    """With no native stack."""
+    return Snapshot((target.python_stack(tid) or [])[::-1], SystemCall.read(target.pid, tid))
 
 
 def is_in(libraries: re.Pattern[str], frame: Frame) -> bool:

@@ -23,6 +23,7 @@ class Target(ExitStack):
         self.python_threads: dict[int, PythonThread] = {}
         self.own_ids: dict[int, int] = {}
         self.names: dict[int, str] = {}
+        self.gil_holders: list[int] = []
         self._notes = notes
         self._memory = -1
 
@@ -36,14 +37,13 @@ class Target(ExitStack):
             self.python = PythonProcess.find(self.live_id)
         except UnreadablePythonError as error:
             self._notes.append(f"it has no Python stacks: {error}")
-        self.list_threads()
+        self._list_threads()
         return self
 
-    def list_threads(self) -> None:
+    def _list_threads(self) -> None:
         """Leaves out gputap's own, and those that have ended."""
         python = {thread.tid: thread for thread in self.python.threads()} if self.python else {}
         python_names = self.python.thread_names() if self.python else {}
-        self.own_ids, self.names, self.python_threads = {}, {}, {}
         for tid in proc.thread_ids(self.pid):
             status = proc.status(self.pid, tid)
             name = status.get("Name", "")
@@ -55,6 +55,11 @@ class Target(ExitStack):
                 self.python_threads[tid] = thread
                 name = preferred_name(python_names.get(thread.pthread), name) or name
             self.names[tid] = name
+
+    def find_gil_holders(self) -> None:
+        threads = self.python.threads() if self.python else []
+        holders = (self.by_own_id(thread.tid) for thread in threads if thread.holds_gil)
+        self.gil_holders = [tid for tid in holders if tid]
 
     def python_stack(self, tid: int) -> list[PythonFrame] | None:
         thread = self.python_threads.get(tid)

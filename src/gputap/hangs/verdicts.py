@@ -64,19 +64,20 @@ def _has_lasted(thread: HungThread) -> bool:
 
 
 def _place_of(process: HungProcess) -> Hashable:
-    if process.verdict == "busy":
-        return process.verdict
     main = process.main_thread or process.threads[0]
+    if process.verdict == "busy" or (process.verdict == "unknown" and main.state == "running"):
+        return "busy"
     python = [frame for frame in main.stack if frame.kind == "python"]
     # Where a thread spins inside a GPU call is chance.
     calls = [at for at, f in enumerate(main.stack) if (main.waiting_for or "").endswith(f.function)]
     native = main.stack[calls[-1] :] if calls and main.wait_kind == "gpu" else main.stack
     frames = tuple((f.function, posixpath.basename(f.source or "")) for f in python or native)
-    return process.verdict, main.wait_kind, frames
+    # One that was not read to its end is still like the others.
+    return process.verdict == "stopped", bool(process.cycles), main.wait_kind, frames
 
 
 def _group(members: list[HungProcess]) -> ProcessGroup:
-    first = members[0]
+    first = min(members, key=lambda process: process.verdict == "unknown")
     main = None if first.verdict == "busy" and len(members) > 1 else first.main_thread
     pids = [process.pid for process in members]
     source, waiting_for = (main.source, main.waiting_for) if main else (None, None)

@@ -33,7 +33,7 @@ class Waits:
         return Wait("gpu", name)
 
     def _in_kernel(self, tid: int, snapshot: Snapshot, call: SystemCall) -> Wait:
-        name = _resumed(snapshot) if call.name == "restart" else call.name
+        name = _resumed(snapshot) if call.name == "restart" and snapshot.places else call.name
         match name:
             case "futex":
                 return futex_wait(self._target, tid, snapshot, call, self._locks)
@@ -48,7 +48,7 @@ class Waits:
             case "open" | "openat":
                 path = self._target.read(call.arguments[name == "openat"], 4096).partition(b"\0")[0]
                 return Wait("file", f"{decode_text(path)} to open")
-        if wait := self._descriptors.wait_of(call, name):
+        if wait := self._descriptors.wait_of(tid, call, name):
             return wait
         what = "a page fault" if name == "fault" else f"system call {name}"
         inside = decode_text(proc.read(self._target.pid, f"task/{tid}/wchan")).strip("0\n")

@@ -5,8 +5,12 @@ has not finished. Given several, it names the one that differs.
 """
 
 import argparse
+import os
 
-from gputap.cli.output import add_json_option, print_json
+from gputap.cli.output import add_json_option
+from gputap.cli.rows import print_long_json
+
+_LEAST_TIME_S = 3.0
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,20 +21,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--timeout",
         type=float,
-        default=4.0,
+        default=4.5,
         metavar="SECONDS",
-        help="answer with what is known by then (default: 4)",
+        help="answer with what is known by then (default: 4.5)",
     )
     add_json_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from gputap.capture import proc
     from gputap.cli.hang import print_hang
     from gputap.hangs.explain import hang
 
-    found = hang(arguments.pids, timeout=arguments.timeout)
+    # Starting counts too, but a slow start must leave time to look.
+    started = proc.Stat.read(os.getpid())
+    spent = (proc.now() - started.start_ns) / 1e9 if started else 0
+    timeout = max(arguments.timeout - spent, min(arguments.timeout, _LEAST_TIME_S))
+    found = hang(arguments.pids, timeout=timeout)
     if arguments.json:
-        print_json(found)
+        print_long_json(found)
     else:
         print_hang(found, shows_all=arguments.all)
     return 0
