@@ -6,3 +6,5 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   # Else a prefetch for writing becomes one for reading.
   target_compile_options(gputap_agent PRIVATE -mprfchw)
 endif()
+# It runs before a sanitizer's own constructors.
+set_source_files_properties(arrivals.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)

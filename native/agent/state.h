@@ -27,9 +27,10 @@ struct Process {
   std::atomic<uint32_t> capture_depth;
   std::atomic<uint32_t> worker_bell;
   std::atomic<uint32_t> is_exiting, has_exited, threads_must_end;
-  bool is_launched;  // the recording belongs to `gputap run`
-  bool wants_markers, wants_python_stacks;
-  const char* capture_range;
+  // A thread may still read these for one recording while the next begins.
+  std::atomic<bool> is_launched;  // the recording belongs to `gputap run`
+  std::atomic<bool> wants_markers, wants_python_stacks;
+  std::atomic<const char*> capture_range;
   void* ranges[kAddressRanges];
   pthread_mutex_t backend_lock;
   BackendSlot backends[wire::kBackends];

@@ -11,7 +11,11 @@ namespace {
 constexpr uint32_t kPartialRoom = 256;
 
 uint32_t unused_chunk(wire::Region& region) {
-  if (const uint32_t index = region.free_chunks.pop(region.chunks)) return index;
+  if (const uint32_t index = region.free_chunks.pop(region.chunks)) {
+    // Its last writer is ordered before us through the collector, which TSan cannot see.
+    (void)region.chunks[index].is_full.load(std::memory_order_acquire);
+    return index;
+  }
   uint32_t used = region.chunks_used.load();
   while (used + 1 < wire::kChunks)
     if (region.chunks_used.compare_exchange_weak(used, used + 1)) return used + 1;

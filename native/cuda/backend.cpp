@@ -278,7 +278,8 @@ void callbacks::on_fatal_error(const char* message) {
 using namespace gputap;
 
 GPUTAP_EXPORT const Backend* gputap_backend_v1(const Host* host) {
-  cuda::host = host;
+  // Only once: a later attach calls this again, while other threads read it.
+  [[maybe_unused]] static const Host* const first = cuda::host = host;
   cuda::guarded<cuda::listen_for_profiler_start>();
   return &cuda::kBackend;
 }
