@@ -8,6 +8,7 @@ import os
 import re
 import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -44,7 +45,8 @@ def commands(page):
     for block in blocks(page, "", "sh", "bash", "console"):
         for line in re.finditer(r"^(?!gputap \d)", block, re.MULTILINE):
             if found := COMMAND.match(block, line.start()):
-                words = shlex.split(found[1].replace("\\\n", " "), comments=True)
+                text = re.sub(r"\$\(.*?\)", "PID", found[1]).replace("\\\n", " ")
+                words = shlex.split(text, comments=True)
                 yield words, found[2] if found[0].startswith("$ ") else ""
 
 
@@ -77,7 +79,9 @@ def with_stand_ins(words, pid):
     ):
         return [*words[: -len(parsed.command)], "--", "python", "-c", "pass"]
     if words[0] in ("attach", "hang"):
-        words = [str(pid) if word.isdecimal() and len(word) > 3 else word for word in words]
+        # A page's pid must never reach a real process.
+        shown = [*vars(parsed).get("pids", ()), *map(vars(parsed).get, ("pid", "flag"))]
+        words = [str(pid) if word.isdecimal() and int(word) in shown else word for word in words]
         return words + ["--duration", "0.1s"] * (words[0] == "attach")
     named = vars(parsed)
     traces = [
@@ -128,6 +132,15 @@ def test_its_links_and_scripts_exist(page):
             assert anchor in {re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings}
     for path in re.findall(r"(?<![\w/])(?:scripts|\.ci|benchmarks|examples)/[\w./-]*\w", text):
         assert (ROOT / path).exists(), path
+
+
+@pytest.mark.slow
+def test_the_readmes_demo(tmp_path):
+    command = [ROOT / "scripts" / "demo", "-d", tmp_path]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    (timeline,) = tmp_path.rglob("*.pftrace")
+    assert str(timeline) in printed
+    assert "normalize" in printed
 
 
 def test_the_reference_names_every_command_option_and_method():
