@@ -99,6 +99,7 @@ def exits_while_launching():
     begun = threading.Barrier(5)
 
     def keep_launching():
+        launch(b"early", 7)
         begun.wait()
         cuda.fake_launch_often(b"late", 2**31 - 1)
 

@@ -1,7 +1,6 @@
 """stacks.py names each kernel for its stack as Python sees it, so the two can be compared."""
 
 import json
-from collections import Counter
 from pathlib import Path
 
 from gputap.importers.inputs import open_inputs
@@ -79,8 +78,8 @@ def test_a_very_deep_stack_is_cut_and_counted(python, tmp_path):
 
 def test_python_may_end_while_its_threads_launch(python, tmp_path):
     record(python, tmp_path, "start", "exits_while_launching")
-    stacks = Counter(frames[0] for _, frames in kernels(only_database(tmp_path)) if frames)
-    assert [frame.split()[0].split(".")[-1] for frame in stacks] == ["keep_launching"]
+    stacks = {frames[0] for _, frames in kernels(only_database(tmp_path)) if frames}
+    assert {frame.split()[0].split(".")[-1] for frame in stacks} == {"keep_launching"}
 
 
 def test_summary_timeline_and_speedscope_show_them(run, tmp_path):

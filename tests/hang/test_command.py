@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -69,15 +70,22 @@ def test_a_process_that_is_gone_is_refused_or_noted(start):
 
 def test_a_process_that_blocks_its_readers_holds_up_no_other(start, monkeypatch):
     blocking, other = (start(OPTIMISED, "pipe_reader").pid for _ in range(2))
-    released, command = threading.Event(), proc.command
-    monkeypatch.setattr(
-        proc, "command", lambda pid: released.wait() if pid == blocking else command(pid)
-    )
-    monkeypatch.setattr(explain, "_SHARE_FOR_PROBES", 2 / PATIENCE_S)
-    first, second = gputap.hang(blocking, other, timeout=PATIENCE_S).processes
-    released.set()
-    assert (first.verdict, second.verdict) == ("unknown", "stuck")
-    assert "stuck in the kernel" in first.notes[0]
+    released, command, examine = threading.Event(), proc.command, explain.examine
+
+    def blocked_command(pid):
+        assert pid != blocking or released.wait()
+        return command(pid)
+
+    def examine_then_release(process):
+        yield from examine(process)
+        released.set()
+
+    monkeypatch.setattr(proc, "command", blocked_command)
+    with pytest.raises(gputap.AttachError, match="may be stuck in the kernel"):
+        gputap.hang(blocking, timeout=1)
+    monkeypatch.setattr(explain, "examine", examine_then_release)
+    found = gputap.hang(blocking, other, timeout=PATIENCE_S)
+    assert [process.verdict for process in found.processes] == ["stuck", "stuck"]
 
 
 def test_a_process_can_ask_about_itself():
@@ -91,8 +99,8 @@ def test_a_process_can_ask_about_itself():
 def test_without_time_for_native_stacks_the_rest_is_still_said(start, monkeypatch):
     def stop_after_the_first_pass(jobs, deadline):
         (job,) = jobs
-        while next(job) > 0:
-            time.sleep(0.01)
+        while (pause := next(job)) > 0:
+            time.sleep(pause)
         job.close()
 
     monkeypatch.setattr(explain, "take_turns", stop_after_the_first_pass)
@@ -100,4 +108,12 @@ def test_without_time_for_native_stacks_the_rest_is_still_said(start, monkeypatc
     (process,) = gputap.hang(target.pid, timeout=PATIENCE_S).processes
     assert process.verdict == "deadlocked"
     assert process.main_thread.source == place(PYTHON_SOURCE, "wants right")
-    assert "the native stacks of 2 threads" in process.notes[0]
+    assert "the whole stacks of 2 threads" in process.notes[0]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can start another user's process")
+def test_a_lack_of_permission_is_explained(start, monkeypatch):
+    nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+    target = start(*nobody, "sh", "-c", "echo ready; read _")
+    monkeypatch.setattr(cli, "GPUTAP", ["setpriv", "--bounding-set=-sys_ptrace", *cli.GPUTAP])
+    assert "belongs to user 65534" in cli.refusal("hang", "--timeout", PATIENCE_S, target.pid)

@@ -102,7 +102,8 @@ class PythonProcess:
     def __init__(self, handle: int) -> None:
         self._handle = handle
         self.version = f"3.{_library().minor(handle)}"
-        weakref.finalize(self, _library().close, handle)
+        # Not at exit, when a daemon thread may still be reading.
+        weakref.finalize(self, _library().close, handle).atexit = False
 
     @classmethod
     def find(cls, pid: int) -> Self | None:

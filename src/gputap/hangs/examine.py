@@ -36,7 +36,9 @@ class Examination:
     def fill(self, threads: list[HungThread]) -> Steps[None]:
         target = self._target
         tids = sorted(self._activities, key=lambda tid: (tid != target.pid, tid))
-        threads += [self._described(tid, glance(target, tid)) for tid in tids]
+        threads += [self._listed(tid) for tid in tids]
+        for position, tid in enumerate(tids):
+            threads[position] = self._described(tid, glance(target, tid))
 
         # Naming native frames takes seconds in a large program.
         yield 0
@@ -71,18 +73,20 @@ class Examination:
             return False
         return callers_state(target, camera.take(tid, activity)) == state
 
-    def _described(self, tid: int, snapshot: Snapshot) -> HungThread:
-        target, frames = self._target, snapshot.merged()
-        thread = HungThread(
+    def _listed(self, tid: int) -> HungThread:
+        target = self._target
+        return HungThread(
             system_tid=target.own_ids[tid],
             name=target.names[tid],
             state=self._activities[tid].state,
-            stack=[StackFrame(f.function, f.source, f.module, f.kind) for f in reversed(frames)],
-            has_native_stack=bool(snapshot.places),
-            source=_own_line(frames),
             holds_gil=tid in target.gil_holders,
             is_main=tid == target.pid,
         )
+
+    def _described(self, tid: int, snapshot: Snapshot) -> HungThread:
+        target, thread, frames = self._target, self._listed(tid), snapshot.merged()
+        thread.stack = [StackFrame(f.function, f.source, f.module, f.kind) for f in frames[::-1]]
+        thread.has_native_stack, thread.source = bool(snapshot.places), _own_line(frames)
         if wait := self._waits.of(tid, snapshot):
             thread.waiting_for, thread.wait_kind = wait.text, wait.kind
             thread.blocked_by = target.own_ids[wait.owner] if wait.owner else None

@@ -19,7 +19,6 @@ from gputap.hangs.verdicts import compare, find_cycles, judge
 from gputap.model import RANK_VARIABLES, first_number
 
 _Result = TypeVar("_Result")
-_SHARE_FOR_PROBES = 0.25
 
 
 def hang(*pids: int | Iterable[int], timeout: float = 4.5) -> Hang:
@@ -32,13 +31,9 @@ def hang(*pids: int | Iterable[int], timeout: float = 4.5) -> Hang:
         raise UsageError("give at least one process id, and a timeout of at least a second")
     deadline = time.monotonic() + timeout
     processes = [HungProcess(pid, [], None) for pid in dict.fromkeys(map(_leader, given))]
-    # One whose memory map is held would block all the others, so each is tried first.
-    probes = [_in_background(partial(_identify, process)) for process in processes]
     works = [_in_background(partial(pending_work, process.pid)) for process in processes]
-    wait(probes, timeout * _SHARE_FOR_PROBES)
     complete: set[int] = set()
-    answering = (p for p, probe in zip(processes, probes, strict=True) if probe.done())
-    jobs = [_look_at(process, complete) for process in answering]
+    jobs = [_look_at(process, complete) for process in processes]
     looks = _in_background(partial(take_turns, jobs, deadline))
     if wait([looks], deadline - time.monotonic()).done:
         looks.result()
@@ -75,6 +70,10 @@ def _identify(process: HungProcess) -> None:
 
 def _look_at(process: HungProcess, complete: set[int]) -> Steps[None]:
     pid = process.pid
+    # One whose memory map is held would block all the others, so it is first tried on the side.
+    probe = _in_background(partial(_identify, process))
+    while not probe.done():
+        yield 0.005
     try:
         if (stat := proc.Stat.read(pid)) is None:
             raise AttachError(f"there is no process {pid}")
@@ -113,7 +112,7 @@ def _missing(process: HungProcess) -> str:
     if not process.threads:
         return "the process, which may be stuck in the kernel, was"
     left = sum(not thread.has_native_stack for thread in process.threads)
-    return f"the native stacks of {left} threads were"
+    return f"the whole stacks of {left} threads were"
 
 
 def _add_gpu_work(process: HungProcess, pending: Pending) -> None:
