@@ -9,6 +9,7 @@ Needs py-spy (`pip install py-spy`), perf, two free cores, and leave to trace.
 """
 
 import json
+import os
 import signal
 import statistics
 import subprocess
@@ -65,12 +66,17 @@ def cost(folder: Path, idle_threads: int, cases: list[tuple[str, int]]) -> None:
     lost: dict[tuple[str, int], list[float]] = {case: [] for case in [("", 0), *cases]}
     command = [sys.executable, Path(__file__).with_name("cpu_sampling_target.py")]
     with subprocess.Popen(command, **PIPES) as program:
+        # Each has a core of its own, as on a machine with one to spare.
+        first, *others = sorted(cores := os.sched_getaffinity(0))
+        os.sched_setaffinity(program.pid, [first])
+        os.sched_setaffinity(0, others)
         ask(program, f"start_idle({idle_threads})")
         for number in range(ROUNDS):
             for (tool, hertz), shares in lost.items():
                 out = folder / f"{tool} {hertz} {idle_threads} {number}"
                 with attached(tool, hertz, program.pid, out) if tool else nullcontext():
                     shares.append(float(ask(program, f"measure({SECONDS})")))
+    os.sched_setaffinity(0, cores)
     alone = np.array(lost.pop(("", 0)))
     print(f"With {idle_threads} idle threads; unprofiled, {np.median(alone):.2%} is lost")
     for (tool, hertz), shares in lost.items():

@@ -19,6 +19,7 @@ constexpr size_t kSmallestRing = 128 << 10, kUsualRing = 512 << 10, kLargestRing
 constexpr size_t kAllSharedRings = 256 << 20;
 // How long we may be kept from reading before samples are lost.
 constexpr uint64_t kSlackNs = 200 * kMillisecond;
+constexpr uint64_t kShortestWakingPeriodNs = 3 * kMillisecond;
 // Opening an event interrupts the CPU on which its thread runs.
 constexpr size_t kMostInherited = 16384;
 
@@ -62,7 +63,8 @@ Events::Events(uint64_t period_ns, int epoll) : epoll_(epoll) {
   a.clockid = CLOCK_BOOTTIME;
   a.use_clockid = a.sample_id_all = a.exclude_hv = a.mmap = a.mmap2 = a.task = a.comm = 1;
   // Python's stack is read when we wake, and the sooner the likelier that it is still the same.
-  a.wakeup_events = 1;
+  // But waking us costs the program as much as the sample itself, so at high rates we set a timer.
+  a.wakeup_events = period_ns >= kShortestWakingPeriodNs;
   a.inherit = 1;
   probe();
 }

@@ -37,6 +37,8 @@ class Events {
   // Why the kernel refuses even an event on our own process, or zero.
   int refusal() const { return refusal_; }
   bool sees_kernel() const { return !attributes_.exclude_kernel; }
+  // Otherwise only when a ring is half full.
+  bool wakes_for_each() const { return attributes_.wakeup_events; }
   uint64_t period_ns() const { return attributes_.sample_period; }
 
   // Ask before subscribing. It raises our limit on descriptors.

@@ -14,6 +14,7 @@
 
 #include "export.h"
 #include "sampler/clock.h"
+#include "sampler/pacer.h"
 #include "sampler/target.h"
 
 namespace gputap::sampler {
@@ -61,7 +62,7 @@ class Sampler {
     {
       const std::lock_guard lock(mutex_);
       is_ending_ = true;
-      poll_at(now());
+      wake_at(now());
     }
     thread_.join();
   }
@@ -69,7 +70,7 @@ class Sampler {
   void watch(int pid, const char* folder) {
     const std::lock_guard lock(mutex_);
     targets_[pid] = std::make_unique<Target>(pid, events, code_files(), Output(folder, window_ns_));
-    if (targets_.size() == 1) poll_at(now());
+    if (targets_.size() == 1) wake_at(next_poll_ = now());
   }
 
   uint64_t size(int pid) {
@@ -97,13 +98,23 @@ class Sampler {
       if (is_ending_) return;
       drain();
       if (now() >= next_poll_) poll();
+      wake_at(is_paced() ? std::min(next_poll_, pacer_.next(now())) : next_poll_);
     }
   }
 
+  bool is_paced() const {
+    return !events.refusal() && !events.wakes_for_each() &&
+           std::any_of(targets_.begin(), targets_.end(),
+                       [](const auto& entry) { return entry.second->has_python(); });
+  }
+
   void drain() {
-    for (const Record& record : events.take())
+    const bool is_pacing = is_paced();
+    for (const Record& record : events.take()) {
+      if (is_pacing && record.header->type == PERF_RECORD_SAMPLE) pacer_.saw_sample(record.time);
       for (const auto& [pid, target] : targets_)
         if (target->owns(record.event)) target->handle(record);
+    }
     events.release();
   }
 
@@ -125,13 +136,13 @@ class Sampler {
     }
     // However many threads there are, polling leaves half of our time for samples.
     const uint64_t pause = std::uniform_int_distribution(interval / 2, interval * 3 / 2)(random_);
-    poll_at(start + std::max(pause, 2 * (now() - start)));
+    next_poll_ = start + std::max(pause, 2 * (now() - start));
   }
 
-  void poll_at(uint64_t time) {
+  void wake_at(uint64_t time) {
+    if (std::exchange(timer_set_to_, time) == time) return;
     const itimerspec when{{}, {time_t(time / kSecond), long(time % kSecond)}};
     timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &when, nullptr);
-    next_poll_ = time;
   }
 
   Descriptor epoll_{epoll_create1(EPOLL_CLOEXEC)};
@@ -144,8 +155,9 @@ class Sampler {
   const uint64_t window_ns_;
   std::mutex mutex_;
   std::map<int, std::unique_ptr<Target>> targets_;
+  Pacer pacer_{events.period_ns()};
   std::minstd_rand random_;
-  uint64_t next_poll_ = 0, next_flush_ = 0;
+  uint64_t next_poll_ = 0, next_flush_ = 0, timer_set_to_ = 0;
   bool is_ending_ = false;
   std::thread thread_;
 };

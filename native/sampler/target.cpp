@@ -10,7 +10,7 @@ namespace {
 
 constexpr int kMostListings = 8;
 // Later than this, a thread that now waits may have gone far from where it ran.
-constexpr uint64_t kPromptNs = kMillisecond / 2;
+constexpr uint64_t kPromptNs = kMillisecond / 5;
 constexpr uint64_t kStaleNs = 100 * kMillisecond;
 
 struct TaskRecord {

@@ -21,6 +21,7 @@ class Target {
   // Call about every `interval_ns`, with no record in hand.
   void poll(uint64_t interval_ns);
   bool has_unsampled_threads() const { return has_unsampled_threads_; }
+  bool has_python() const { return interpreter_.is_found(); }
   // Writes what is still open.
   void finish();
 
