@@ -3,7 +3,8 @@ import pytest
 from gputap.symbols.gpu.places import Place, SourceLine
 from gputap.symbols.gpu.resolve import UnreadableCodeError, resolve
 from gputap.symbols.gpu.source_text import SourceFiles
-from support.gpu_code import amd_listing, compile_hip, line_of
+from support.gpu_code import amd_listing, compile_hip, line_of, tool
+from support.rocm import recent_llvm
 
 
 def described(path, addresses):
@@ -36,6 +37,26 @@ def test_every_instruction_is_as_llvm_lists_it(architecture, tmp_path):
         assert source in (listing[address][2], None) or text.startswith("s_delay_alu")
     sources = {text.split()[0][:9]: source for _, text, source in reversed(found.values())}
     assert sources["v_mul_f32"] == line_of("scale.hip", "value * value")
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_gfx950_needs_a_recent_disassembler_only_for_its_instructions(tmp_path, monkeypatch):
+    llvm = recent_llvm()
+    path = compile_hip("transpose", tmp_path, "gfx950", ("-g", f"-B{llvm}"), llvm / "clang-21")
+    listing = amd_listing(path, llvm / "llvm-objdump")
+    address = next(a for a, (_, text, _) in listing.items() if text.startswith("global_store"))
+    kernel, text, source = listing[address]
+    assert source == line_of("transpose.hip", "out[x")
+
+    (tmp_path / "llvm-objdump").symlink_to(tool("llvm-objdump-19"))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("ROCM_PATH", str(tmp_path))
+    found, why = described(path, [address])
+    assert found == {address: (kernel, None, source)}
+    assert "llvm-objdump failed" in why
+    monkeypatch.setenv("ROCM_PATH", str(llvm.parents[1]))
+    assert described(path, [address]) == ({address: (kernel, text, source)}, "")
 
 
 def test_kernel_and_line_need_no_disassembler(scale, monkeypatch, tmp_path):

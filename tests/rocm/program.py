@@ -7,6 +7,7 @@ import ctypes
 import functools
 import os
 import sys
+import threading
 from pathlib import Path
 
 
@@ -44,6 +45,33 @@ def load_data(path):
 
 def launch(kernel, on=0):
     return hip("ModuleLaunchKernel", kernel, 4, 2, 1, 16, 16, 1, 512, on, 0, 0)
+
+
+launchers, stop = [], threading.Event()
+
+
+def keep_launching(kernel):
+    def loop(on):
+        while not stop.wait(0.0005):
+            launch(kernel, on)
+            launched.set()
+
+    launched = threading.Event()
+    launchers.append((thread := threading.Thread(target=loop, args=[stream()]), launched))
+    thread.start()
+
+
+def wait_for_launches():
+    """Twice, since the first may have begun before this call."""
+    for _, launched in launchers * 2:
+        launched.clear()
+        launched.wait()
+
+
+def stop_launching():
+    stop.set()
+    for thread, _ in launchers:
+        thread.join()
 
 
 def sample_at(*offsets):

@@ -36,6 +36,7 @@ def test_work_has_its_call_stream_sizes_and_gpu(either, transpose):
     assert losses(path) == {}
 
 
+@pytest.mark.slow
 def test_a_wait_is_traced_to_the_kernel_of_the_other_stream(either, transpose):
     path = either.run(
         f"k = load('{transpose}'); a, b = stream(), stream(); e = made('EventCreateWithFlags', 0)\n"
@@ -60,12 +61,14 @@ def test_captured_launches_run_only_with_their_graph(either, transpose):
     assert losses(path) == {}
 
 
+@pytest.mark.slow
 def test_work_that_never_ends_is_counted(either, transpose):
     path = either.run(f"k = load('{transpose}'); launch(k); hold(1); launch(k); launch(k)")
     assert counts(path, "kernels") == {KERNEL: 1}
     assert losses(path) == {"launches_without_gpu_record": 2}
 
 
+@pytest.mark.slow
 def test_flags_choose_what_is_recorded(either, transpose):
     script = f"hip('GetLastError'); launch(load('{transpose}'), stream())"
     only_kernels = either.run(script, "--kernel-trace")
@@ -76,6 +79,7 @@ def test_flags_choose_what_is_recorded(either, transpose):
     assert (counts(only_calls, "kernels"), losses(only_calls)) == ({}, {})
 
 
+@pytest.mark.slow
 def test_hip_profiler_start_opens_the_capture_range(either, transpose):
     path = either.run(
         f"k = load('{transpose}'); launch(k); hip('ProfilerStart'); hip('GetLastError')\n"
@@ -86,6 +90,7 @@ def test_hip_profiler_start_opens_the_capture_range(either, transpose):
     assert counts(path, "regions") == {"hipModuleLaunchKernel": 2, "hipProfilerStop": 1}
 
 
+@pytest.mark.slow
 def test_a_forked_child_has_only_its_own_records(either, transpose):
     out = either.run_all(
         f"k = load('{transpose}'); hip('ModuleUnload', load('{transpose}'))\n"
@@ -107,6 +112,14 @@ def test_standby_records_nothing_until_each_attach(either, transpose):
         target.ask("launch(k, s)")
 
 
+@pytest.mark.slow
+def test_hang_names_the_launch_that_has_not_ended(rocm, transpose):
+    target = rocm.start(*GPUTAP, "run", "-q", "--flight", "30s", "-d", rocm.folder, "--")
+    pid = target.ask(f"launch(k := load('{transpose}')) or hold(1) or launch(k) or os.getpid()")
+    (process,) = gputap_json("hang", pid)["processes"]
+    assert [(work["name"], work["state"]) for work in process["pending"]] == [(KERNEL, "unknown")]
+
+
 @pytest.mark.parametrize("library", ["roctx64", "rocprofiler-sdk-roctx"])
 def test_roctx_needs_no_gpu(rocm, library):
     del rocm.environment["AMD_KFD_TOPOLOGY"]
@@ -121,6 +134,7 @@ def test_roctx_needs_no_gpu(rocm, library):
 
 
 @pytest.mark.parametrize("library", ["roctx64", "rocprofiler-sdk-roctx"])
+@pytest.mark.slow
 def test_a_roctx_range_can_be_the_capture_range(rocm, library, transpose):
     path = rocm.run(
         f"k = load('{transpose}'); launch(k); call('{library}', 'roctxRangePushA', b'step')\n"

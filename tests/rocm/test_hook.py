@@ -3,6 +3,8 @@
 import os
 import signal
 
+import pytest
+
 from support.database import arguments, counts, losses, notes, only_database, sql
 from support.target import attached, wait_for
 
@@ -31,6 +33,7 @@ def test_attach_to_an_unprepared_process_leaves_the_hook_free(rocm, transpose):
         assert target.ask(IS_HOOKED) == "0"
 
 
+@pytest.mark.slow
 def test_work_of_an_earlier_attach_stays_out_of_the_next(without_sdk, transpose):
     target = without_sdk.start()
     target.ask(f"(k := load('{transpose}'))")
@@ -39,6 +42,7 @@ def test_work_of_an_earlier_attach_stays_out_of_the_next(without_sdk, transpose)
     assert counts(without_sdk.attach(target, "hold(0)"), "kernels") == {}
 
 
+@pytest.mark.slow
 def test_the_hook_is_given_back_when_the_collector_is_killed(without_sdk, tmp_path):
     target = without_sdk.start()
     target.ask("hip('Init', 0)")
@@ -70,6 +74,7 @@ def test_a_tool_that_takes_the_hook_later_keeps_it(without_sdk):
     assert losses(path) == {"gpu_records_taken": 1}
 
 
+@pytest.mark.slow
 def test_a_hip_whose_layout_is_unknown_is_left_alone(without_sdk):
     path = without_sdk.folder / "libamdhip64.so.7"
     path.write_bytes(path.read_bytes().replace(b"libamdhip64.so.7", b"libamdhip64.so.8"))

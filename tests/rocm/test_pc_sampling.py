@@ -92,6 +92,7 @@ def test_stochastic_samples_have_stall_reasons_and_strays_are_counted(rocm, tran
         ("contended", ["--pc-sampling"], 777),
     ],
 )
+@pytest.mark.slow
 def test_host_trap_is_used_where_asked_or_offered(rocm, transpose, gpu, flags, interval):
     path = rocm.run(f"{sampled(transpose)}; launch(load('{transpose}'))", *flags, FAKE_SAMPLING=gpu)
     assert f"host_trap method every {interval} microseconds" in notes(path)
@@ -100,6 +101,7 @@ def test_host_trap_is_used_where_asked_or_offered(rocm, transpose, gpu, flags, i
     assert sql(path, whole) == [(count, 0, count)]
 
 
+@pytest.mark.slow
 def test_a_gpu_that_cannot_be_sampled_is_still_traced(rocm, transpose):
     path = rocm.run(f"launch(load('{transpose}'))", "--pc-sampling", FAKE_SAMPLING="old_driver")
     assert sql(path, "SELECT count(*) FROM kernels") == [(1,)]
@@ -107,6 +109,7 @@ def test_a_gpu_that_cannot_be_sampled_is_still_traced(rocm, transpose):
     assert (name, "driver is too old" in detail) == ("pc_sampling_refused", True)
 
 
+@pytest.mark.slow
 def test_a_later_attach_cannot_change_the_settings(rocm):
     prefix, variables = STARTS["standby"]
     target = rocm.start(*prefix, **variables)

@@ -42,6 +42,7 @@ def test_it_adds_results_allocations_agents_and_any_calls_arguments(rocm):
     assert losses(path) == {}
 
 
+@pytest.mark.slow
 def test_a_collectives_kernel_belongs_to_the_launch_inside_it(rocm, transpose):
     path = rocm.run(f"call('amdhip64', 'ncclAllReduce', 16, 32, 8, 7, 0, load('{transpose}'), 0)")
     (told,) = arguments(path, "ncclAllReduce")
@@ -77,6 +78,7 @@ def test_a_wheels_rocm_is_found_and_the_programs_copy_wins(rocm, tmp_path):
 
 
 @pytest.mark.parametrize("fault", ["old", "damaged"])
+@pytest.mark.slow
 def test_an_unusable_sdk_leaves_the_hook(rocm, fault):
     if fault == "damaged":
         (rocm.folder / "librocprofiler-sdk.so.1").write_text("not a library")
@@ -94,12 +96,14 @@ def test_a_tool_that_is_named_or_exported_works_beside_us(rocm, is_named):
     assert sql(path, RESULTS) == [("hipInit", "hipSuccess")]
 
 
+@pytest.mark.slow
 def test_a_program_started_by_one_that_uses_the_sdk_gets_it_too(rocm):
     child = "[sys.executable, *sys.argv[:2], 'hip(\"Init\", 1)']"
     out = rocm.run_all(f"import subprocess; hip('Init', 0); subprocess.run({child}, check=True)")
     assert [sql(path, RESULTS) for path in databases(out)] == [[("hipInit", "hipSuccess")]] * 2
 
 
+@pytest.mark.slow
 def test_a_tool_that_starts_the_sdk_after_hip_is_loaded_is_not_shut_out(rocm):
     path = rocm.run(
         f"library('amdhip64'); assert {OTHER_STARTS} == 0\n"
@@ -119,7 +123,7 @@ def test_standby_keeps_only_the_code_objects_context_on(rocm):
     assert target.ask("sdk('fake_contexts_on')") == "1"
 
 
-@pytest.mark.parametrize("has_attacher", [True, False])
+@pytest.mark.parametrize("has_attacher", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_amds_attach_and_re_attach(rocm, transpose, fill, has_attacher):
     if not has_attacher:
         rocm.remove("*rocattach*")
@@ -152,3 +156,21 @@ def test_a_late_start_takes_calls_from_the_sdk_and_work_from_the_hook(rocm, tran
         assert sql(path, joined) == [("transpose(float*, float const*, int)", 1)]
         assert "1.3.0, started late, with kernels and copies from HIP's tracer hook" in notes(path)
         assert losses(path) == {}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "variables", [{}, {"ROCP_TOOL_ATTACH": "1"}, {"FAKE_SDK_VERSION": "10300"}], ids=str
+)
+def test_attaching_often_while_threads_launch_and_the_program_exits(rocm, transpose, variables):
+    target = rocm.start(**variables)
+    target.ask(f"launch(k := load('{transpose}')), [keep_launching(k) for _ in range(3)]")
+    for _ in range(4):
+        path = rocm.attach(target, "wait_for_launches()")
+        assert set(losses(path)) <= {"launches_without_gpu_record"}
+        streams = "SELECT count(DISTINCT stream_id) FROM kernels JOIN regions USING (stack_id)"
+        assert sql(path, streams) == [(3,)]
+    with rocm.attached(target):
+        assert target.ask("stop_launching()") == "None"
+        rocm.targets.remove(target)
+        assert target.finish()[0] == 0

@@ -23,10 +23,10 @@ def output_of(*command):
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
-def compile_hip(source, folder, architecture="gfx942", options=("-g",)):
+def compile_hip(source, folder, architecture="gfx942", options=("-g",), clang="clang-19"):
     path = folder / f"{source}-{architecture}.co"
     output_of(
-        *(tool("clang-19"), "-x", "hip", f"--offload-arch={architecture}", "--offload-device-only"),
+        *(tool(clang), "-x", "hip", f"--offload-arch={architecture}", "--offload-device-only"),
         *("--no-gpu-bundle-output", "-nogpulib", "-nogpuinc", "-O2", *options),
         *(SOURCES / f"{source}.hip", "-o", path),
     )

@@ -25,15 +25,24 @@ def _locked():
         yield
 
 
-def hip_libraries(release):
-    prefix = FOLDER / f"hip-{release}"
+def _installed(name, sign, *packages):
+    prefix = FOLDER / name
     with _locked():
-        if not (prefix / "lib" / "libamdhip64.so").exists():
+        if not (prefix / sign).exists():
             if not shutil.which("micromamba"):
-                pytest.skip("HIP is installed with micromamba")
+                pytest.skip(f"{packages[0]} is installed with micromamba")
             create = ["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge"]
-            subprocess.run([*create, f"hip-runtime-amd={release}"], check=True)
-    return prefix / "lib"
+            subprocess.run([*create, *packages], check=True)
+    return prefix
+
+
+def hip_libraries(release):
+    return _installed(f"hip-{release}", "lib/libamdhip64.so", f"hip-runtime-amd={release}") / "lib"
+
+
+def recent_llvm():
+    """The programs of one that knows gfx950. They lie where ROCm has them, under `FOLDER`."""
+    return _installed("llvm", "bin/llvm-objdump", "clang-21", "lld=21", "llvm-tools=21") / "bin"
 
 
 def headers():
