@@ -4,6 +4,7 @@ import pytest
 
 from support.cli import GPUTAP, gputap_json
 from support.database import arguments, counts, databases, losses, notes, sql
+from support.target import wait_for
 
 KERNEL = "transpose(float*, float const*, int)"
 
@@ -116,8 +117,9 @@ def test_standby_records_nothing_until_each_attach(either, transpose):
 def test_hang_names_the_launch_that_has_not_ended(rocm, transpose):
     target = rocm.start(*GPUTAP, "run", "-q", "--flight", "30s", "-d", rocm.folder, "--")
     pid = target.ask(f"launch(k := load('{transpose}')) or hold(1) or launch(k) or os.getpid()")
-    (process,) = gputap_json("hang", pid)["processes"]
-    assert [(work["name"], work["state"]) for work in process["pending"]] == [(KERNEL, "unknown")]
+    # Until the first kernel's record has come, the program counts as busy and nothing is listed.
+    pending = wait_for(lambda: gputap_json("hang", pid)["processes"][0]["pending"])
+    assert [(work["name"], work["state"]) for work in pending] == [(KERNEL, "unknown")]
 
 
 @pytest.mark.parametrize("library", ["roctx64", "rocprofiler-sdk-roctx"])
