@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 
 import gputap as api
-from gputap.capture import proc
+from gputap.capture import obstacles, proc
 from support.cli import GPUTAP, refusal
 from support.database import counts, databases, notes, only_database, sql
+from support.hostile import record
 from support.paths import BUILT, ROOT
 from support.target import attached, started, wait_for
 
@@ -158,3 +159,17 @@ def test_a_lack_of_permission_names_the_capability(tmp_path, monkeypatch):
 def test_a_process_under_run_is_refused(tmp_path):
     with started(*GPUTAP, "run", "-q", "-d", tmp_path / "run", "--", RESTRICTED) as run:
         assert "by `gputap run`" in refusal("attach", run.ask(), "-d", tmp_path / "out")
+
+
+def test_a_process_that_ends_during_the_attach_is_said_to_have_ended(tmp_path, monkeypatch):
+    def end_first(*arguments):
+        target.process.kill()
+        wait_for(lambda: proc.Stat.read(target.pid).is_dead)
+        return check(*arguments)
+
+    check = obstacles.check_injectable
+    monkeypatch.setattr(obstacles, "check_injectable", end_first)
+    with started(RESTRICTED) as target:
+        target.ask()
+        with pytest.raises(api.AttachError, match="has ended"):
+            record(target.pid, tmp_path)

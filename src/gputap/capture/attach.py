@@ -47,9 +47,11 @@ class Attachment:
         try:
             tap = self._attach(self._pid, _INJECT_S)
             self._await_backends(tap)
-        except BaseException:
+        except BaseException as error:
             for spool in self.finish():
                 spool.remove()
+            if isinstance(error, OSError):  # As a rule, the process has just ended.
+                obstacles.check_exists(self._pid)
             raise
         self._scan()
         self.collector.start_clock()
