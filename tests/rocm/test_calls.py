@@ -101,6 +101,16 @@ def test_a_forked_child_has_only_its_own_records(either, transpose):
     assert sorted(counts(path, "kernels")[KERNEL] for path in databases(out)) == [1, 2]
 
 
+@pytest.mark.slow
+def test_a_program_can_record_itself(either, transpose, tmp_path):
+    target = either.start()
+    script = f"""import gputap
+for name in "ab":
+    with gputap.record(f"{tmp_path}/own/{{name}}"): launch(load("{transpose}"))"""
+    target.ask(f"exec({script!r})")
+    assert [counts(path, "kernels") for path in databases(tmp_path / "own")] == [{KERNEL: 1}] * 2
+
+
 def test_standby_records_nothing_until_each_attach(either, transpose):
     target = either.start(*GPUTAP, "run", "--standby", "--")
     target.ask(f"launch(k := load('{transpose}'), s := stream())")

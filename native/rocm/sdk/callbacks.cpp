@@ -102,6 +102,9 @@ void on_call(abi::Callback callback, uint64_t* ours, void*) {
       return;
     }
     *ours = 0;
+    // A tool that joins a running SDK may never be told that HIP has started.
+    if (callback.kind == abi::kHipCalls && !settings.sdk_has_calls.load(kRelaxed))
+      settings.sdk_has_calls = true;
     calls::Plan* plan = join_recording() ? plan_of(callback) : nullptr;
     if (!plan || !calls::admit(*plan)) return;
     *ours = 1;
