@@ -134,8 +134,13 @@ bool join_recording() {
 using namespace gputap;
 using namespace gputap::rocm;
 
+// Only once, since other threads read it during later calls.
+static void meet(const Host* agent) {
+  [[maybe_unused]] static const Host* const first = host = agent;
+}
+
 GPUTAP_EXPORT const Backend* gputap_backend_v1(const Host* agent) {
-  host = agent;
+  meet(agent);
   guarded([] {
     joined = host->recording_id();
     hook::bind_loaded();
@@ -147,7 +152,7 @@ GPUTAP_EXPORT const Backend* gputap_backend_v1(const Host* agent) {
 
 // The agent calls this as HIP or the older ROCTx is loaded. Their first call joins the recording.
 GPUTAP_EXPORT void gputap_rocm_library_v1(const Host* agent, const char* path) {
-  host = agent;
+  meet(agent);
   guarded([&] {
     hook::bind(path);
     if (std::strstr(path, "/libamdhip64")) saw_hip_arrive = true;
@@ -157,6 +162,6 @@ GPUTAP_EXPORT void gputap_rocm_library_v1(const Host* agent, const char* path) {
 
 // And this as one of ROCm's runtimes is about to offer itself to tools.
 GPUTAP_EXPORT void gputap_rocm_runtime_v1(const Host* agent, const char* runtime) {
-  host = agent;
+  meet(agent);
   guarded([&] { sdk::start_before(runtime); });
 }
