@@ -58,6 +58,18 @@ def test_a_changed_or_damaged_file_gives_no_wrong_names(tmp_path):
         assert frames_at(file, 0x1234)[0].function == f"{Path(file.path).name}+0x1234"
 
 
+def test_another_owners_note_is_not_taken_for_a_build_id(tmp_path):
+    # SystemTap's probes have the same type number.
+    note = r'.section .note.stapsdt,"",@note; .long 8, 4, 3; .asciz "stapsdt"; .long 1; .text'
+    (tmp_path / "probe.s").write_text(f"{note}\n.globl f; .type f,@function; f: ret; .size f,1\n")
+    build = ["cc", "-shared", "-nostdlib", "-Wl,--build-id=none", "probe.s", "-o", "probe.so"]
+    subprocess.run(build, check=True, cwd=tmp_path)
+    status = (path := tmp_path / "probe.so").stat()
+    address = int(subprocess.check_output(["nm", "-D", path]).split()[0], 16)
+    file = CodeFile(str(path), status.st_size, status.st_mtime_ns, -1)
+    assert frames_at(file, address)[0].function == "f"
+
+
 def native(*names, module="/usr/lib/libpython3.12.so.1.0"):
     return [Frame(name, module=module, kind="native") for name in names]
 

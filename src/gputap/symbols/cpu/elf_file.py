@@ -59,7 +59,8 @@ class ElfFile:
         notes = (note for part in elf.iter_sections("SHT_NOTE") for note in part.iter_notes())
         link = sections.get(".gnu_debuglink")
         self.base: int = next((part["p_vaddr"] for part in elf.iter_segments("PT_LOAD")), 0)
-        self.build_id: str = next((n.n_desc for n in notes if n.n_type == "NT_GNU_BUILD_ID"), "")
+        ids = (n.n_desc for n in notes if (n.n_name, n.n_type) == ("GNU", "NT_GNU_BUILD_ID"))
+        self.build_id: str = next(ids, "")
         self.debug_link = os.fsdecode(link.data().partition(b"\0")[0]) if link else ""
         self.has_lines = ".debug_info" in sections or ".zdebug_info" in sections
         self._unwound_starts = _function_starts(next(elf.iter_segments("PT_GNU_EH_FRAME"), None))
