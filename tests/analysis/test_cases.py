@@ -176,7 +176,7 @@ def test_a_slow_loader_needless_fetches_and_a_hidden_slow_kernel_are_each_found(
 
     found = {finding.title: finding for finding in why(written(write)).findings}
     assert found["GPU 0 waited for input"].cost_ns == pytest.approx(4 * 14.1 * MS, rel=0.01)
-    dry = found["GPU 0 ran dry after 99 synchronisations"]
+    dry = found["GPU 0 ran dry after 95 synchronisations"]
     assert dry.where == "cudaStreamSynchronize, log (train.py:7)"
     assert ".item()" in dry.advice
     assert found["decay takes 100% of the kernels' time"].cost_ns == 5 * 1980 * US

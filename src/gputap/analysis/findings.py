@@ -53,8 +53,10 @@ def idle_findings(graph: Graph, gpu: str, time: idle.GpuTime) -> Iterator[Findin
     gaps, work, names, pid = time.gaps, graph.work, graph.process.names, graph.process.info.pid
     is_for_input = _is_for_input(graph, gaps)
     yield from _host_late(graph, gpu, gaps.take(is_for_input), is_for_input=True)
-    yield from _host_late(graph, gpu, gaps.take(~is_for_input), is_for_input=False)
-    yield from _drains(graph, gpu, gaps)
+    sync = np.where(is_for_input, -1, _draining_syncs(graph, gaps))
+    is_explained = is_for_input | ((sync >= 0) & (gaps.issued - gaps.start < _LONG_GAP_NS))
+    yield from _host_late(graph, gpu, gaps.take(~is_explained), is_for_input=False)
+    yield from _drains(graph, gpu, gaps, sync)
     if cost := time.idle_ns[idle.COPYING]:
         copies = work.take((work.agent == time.agent) & ~work.is_kernel)
         where = names[_largest(copies.name, copies.duration)]
@@ -212,18 +214,22 @@ def _sampled_line(graph: Graph, thread: Ints, start: Ints, end: Ints) -> str:
     return max(lines, key=lines.__getitem__, default="")
 
 
-def _drains(graph: Graph, gpu: str, gaps: idle.Gaps) -> Iterator[Finding]:
-    """Gaps that follow a synchronisation, after which the host starts with an empty queue."""
+def _draining_syncs(graph: Graph, gaps: idle.Gaps) -> Ints:
+    """For each gap, the synchronisation that left the host with an empty queue, or -1."""
     calls = graph.calls
     syncs = calls.having(*HOST_SYNCS, Role.BLOCKING_COPY, Role.FREE)
     syncs = syncs[np.argsort(calls.end[syncs], kind="stable")]
-    sync = np.append(syncs, -1)[np.searchsorted(calls.end[syncs], gaps.start)]
-    drained = (
-        (sync >= 0)
-        & (pick(calls.start, sync) < gaps.start)
-        & (pick(calls.end, sync) <= gaps.issued)
-    )
-    if (count := int(drained.sum())) >= _MANY:
+    sync = np.append(-1, syncs)[np.searchsorted(calls.end[syncs], gaps.issued, "right")]
+    end = pick(calls.end, sync, 0)
+    # The host needs several launches to get ahead again.
+    is_cause = (end >= gaps.start) | (gaps.issued - end < _LONG_GAP_NS)
+    sync = np.where(is_cause & (gaps.issued > gaps.start), sync, -1)
+    return sync if len(np.unique(sync[sync >= 0])) >= _MANY else np.full(len(sync), -1)
+
+
+def _drains(graph: Graph, gpu: str, gaps: idle.Gaps, sync: Ints) -> Iterator[Finding]:
+    calls, drained = graph.calls, sync >= 0
+    if count := len(np.unique(sync[drained])):
         lost = (gaps.issued - gaps.start)[drained]
         name = graph.process.names[_largest(calls.name[sync[drained]], lost)]
         advice = "Synchronise less often, so that the host can issue work while the GPU runs."
