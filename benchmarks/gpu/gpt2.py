@@ -1,4 +1,4 @@
-"""usage: gpt2.py PROFILER [event]   Prints the nanoseconds of an eager step for each input line."""
+"""usage: gpt2.py PROFILER   Prints the nanoseconds of an eager step for each input line."""
 
 import contextlib
 import os
@@ -27,8 +27,6 @@ model = GPT2LMHeadModel(GPT2Config()).cuda().eval()
 tokens = torch.randint(50_000, (1, 32)).cuda()
 with torch.no_grad(), profiler(sys.argv[1]):
     model(tokens)
-    if sys.argv[2:]:
-        torch.cuda.Event().record()
     # Only this thread, so that all programs meet the same noise. The tools' threads stay free.
     os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     for _ in sys.stdin:

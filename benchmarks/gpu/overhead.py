@@ -56,7 +56,7 @@ def gpt2(run: list[object], parts: list[str], folder: Path) -> None:
     if "gpt2" in parts:
         nsys = [os.environ.get("NSYS", "nsys"), "profile", "--trace=cuda,nvtx", "--sample=none"]
         programs["gputap"] = Program(*run, "--", *model, "none")
-        programs["gputap, with events"] = Program(*run, "--", *model, "none", "event")
+        programs["gputap --sync-ids"] = Program(*run, "--sync-ids", "--", *model, "none")
         programs["torch.profiler"] = Program(*model, "torch")
         programs["Nsight Systems"] = Program(*nsys, "-o", folder / "nsys", *model, "none")
     if "stacks" in parts:
@@ -68,7 +68,7 @@ def gpt2(run: list[object], parts: list[str], folder: Path) -> None:
     report("One eager GPT-2 step", times := interleave(programs, "", 80))
     for name, peers in (
         ("gputap", ("torch.profiler", "Nsight Systems")),
-        ("gputap, with events", ("torch.profiler", "Nsight Systems")),
+        ("gputap --sync-ids", ("torch.profiler", "Nsight Systems")),
         ("gputap --python-stacks", ("torch.profiler with stacks", "Proton")),
     ):
         for peer in peers if name in times else ():

@@ -70,6 +70,10 @@ std::vector<CUpti_ActivityKind> wanted_kinds() {
     kinds.insert(kinds.end(), {CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMCPY2,
                                CUPTI_ACTIVITY_KIND_MEMSET});
   if (host->option("allocations")) kinds.push_back(CUPTI_ACTIVITY_KIND_MEMORY2);
+  // These make CUPTI intercept every call, muted or not, which doubles the cost of a PyTorch step.
+  if (host->option("api") && (host->option("sync_ids") || host->option("pc_sampling")))
+    kinds.insert(kinds.end(),
+                 {CUPTI_ACTIVITY_KIND_SYNCHRONIZATION, CUPTI_ACTIVITY_KIND_CUDA_EVENT});
   return kinds;
 }
 
@@ -105,15 +109,6 @@ std::string enable(bool is_late) {
     }
   }
   return {};
-}
-
-void enable_sync_records() {
-  for (const auto kind : {CUPTI_ACTIVITY_KIND_SYNCHRONIZATION, CUPTI_ACTIVITY_KIND_CUDA_EVENT}) {
-    if (const CUptiResult result = cupti.ActivityEnable(kind))
-      host->lose("gpu_record_kinds_refused", 1, explain(result).c_str());
-    else
-      forever<Enabled>().kinds.push_back(kind);
-  }
 }
 
 void disable() {

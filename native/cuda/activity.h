@@ -9,8 +9,6 @@ namespace gputap::cuda::activity {
 
 // `is_late` if CUDA has started already. Returns why it could not, or nothing.
 std::string enable(bool is_late);
-// These make CUPTI intercept every call, muted or not: a third of the cost of a PyTorch step.
-void enable_sync_records();
 void disable();
 void flush();
 // Also hands over work that has not ended, whose times are then never learnt.

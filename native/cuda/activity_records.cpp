@@ -181,6 +181,7 @@ void send(const CUpti_ActivityStream& record, uint64_t) {
   stream.stream = record.streamId;
   stream.context = record.contextId;
   stream.priority = record.priority;
+  stream.vendor_id = record.correlationId;
   stream.type = uint32_t(record.flag) < 4 ? kTypes[record.flag] : 0;
   host->emit(&stream.header);
 }

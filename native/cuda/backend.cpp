@@ -51,7 +51,8 @@ void release(bool finalize) {
 
 // Under the lock, and only once sampling is off: while it is on, tracing cannot start again.
 void stop_tracing() {
-  callbacks::follow_modules(false);
+  callbacks::follow_loads(false);
+  callbacks::follow_launched_modules(false);
   activity::disable();
 }
 
@@ -77,10 +78,7 @@ bool start() {
     host->refuse("cuda", problem.c_str());
     return false;
   }
-  callbacks::follow_modules(host->option("pc_sampling"));
-  // No kind can be turned on once sampling is.
-  if (host->option("api") && host->option("pc_sampling")) activity::enable_sync_records();
-  settings.defers_sync_records = host->option("api") && !host->option("pc_sampling");
+  callbacks::follow_loads(host->option("pc_sampling"));
   // Calls come last, so that each recorded launch has its work.
   settings.expects_work = host->option("kernels") != nullptr;
   settings.records_nested = host->option("all_calls") != nullptr;
@@ -220,7 +218,10 @@ void callbacks::on_safe_point(CUcontext context) {
   host->in_vendor_tool(true);
   if (life().wants_samples) {
     if (pc_sampling::is_new(context))
-      settings.sets_up_at_launch = traffic.with_threads_held([&] { pc_sampling::enable(context); });
+      settings.sets_up_at_launch = traffic.with_threads_held([&] {
+        follow_launched_modules(true);
+        pc_sampling::enable(context);
+      });
     life().has_tried_sampling = true;
   } else if (pc_sampling::is_on()) {
     traffic.with_threads_held(pc_sampling::disable_all);
@@ -231,14 +232,6 @@ void callbacks::on_safe_point(CUcontext context) {
   }
   host->in_vendor_tool(false);
   review_errands();
-}
-
-void callbacks::on_need_of_sync_records() {
-  std::unique_lock lock(life().mutex, std::defer_lock);
-  if (!wait_until([&] { return lock.try_lock(); }, kSecond / 100)) return;
-  if (settings.defers_sync_records.exchange(false) && life().is_recording &&
-      !life().is_out_of_reach && !activity::is_displaced())
-    activity::enable_sync_records();
 }
 
 void callbacks::on_context_end(CUcontext context) {

@@ -68,15 +68,6 @@ void abandon_calls(ThreadCalls& thread) {
   thread.depth = 0;
 }
 
-// Until events or a second context are in play, a synchronisation's arguments say all.
-bool needs_sync_records(const Plan& plan, CUcontext context) {
-  static std::atomic<CUcontext> last;
-  if (plan.role == Plan::kEventRecord || plan.role == Plan::kStreamWait) return true;
-  if (plan.role != Plan::kSynchronize || !context) return false;
-  const CUcontext earlier = last.exchange(context, kRelaxed);
-  return earlier && earlier != context;
-}
-
 void on_enter(ThreadCalls& thread, Plan& plan, const CUpti_CallbackData& data) {
   // Runtime calls do not nest, so what is still open has lost its exit.
   if (plan.is_runtime && thread.depth) abandon_calls(thread);
@@ -84,8 +75,6 @@ void on_enter(ThreadCalls& thread, Plan& plan, const CUpti_CallbackData& data) {
   if (depth >= kDeepest) return;
   if (depth == 0) {
     thread.made_node = false;
-    if (settings.defers_sync_records.load(kRelaxed) && needs_sync_records(plan, data.context))
-      on_need_of_sync_records();
     traffic.enter(plan.role == Plan::kSynchronize);
   }
   if (plan.role == Plan::kGraphLaunch || plan.role == Plan::kGraphInstantiate)
@@ -139,7 +128,7 @@ void on_exit(ThreadCalls& thread, const Plan& plan, const CUpti_CallbackData& da
   if (issues_work(plan) && !is_captured && !result && !knows_captures.load(kRelaxed))
     knows_captures = true;
   if (settings.has_errand.load(kRelaxed) && !result && !captures::any() &&
-      (knows_captures || plan.role == Plan::kSynchronize))
+      ((issues_work(plan) && knows_captures) || plan.role == Plan::kSynchronize))
     on_safe_point(data.context);
 }
 
@@ -245,11 +234,15 @@ void choose(bool all_calls) {
   cupti.EnableCallback(1, subscriber, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR);
 }
 
-void follow_modules(bool on) {
+void follow_loads(bool on) {
   for (const CUpti_CallbackId id :
-       {CUPTI_CBID_RESOURCE_MODULE_LOADED, CUPTI_CBID_RESOURCE_MODULE_PROFILED,
-        CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING})
+       {CUPTI_CBID_RESOURCE_MODULE_LOADED, CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING})
     cupti.EnableCallback(on, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id);
+}
+
+void follow_launched_modules(bool on) {
+  cupti.EnableCallback(on, subscriber, CUPTI_CB_DOMAIN_RESOURCE,
+                       CUPTI_CBID_RESOURCE_MODULE_PROFILED);
 }
 
 void unsubscribe() {

@@ -12,7 +12,6 @@ struct Settings {
   std::atomic<bool> has_errand;  // the next safe point must be reported
   // Sampling stops only at a safe point, so until then launches are recorded even while paused.
   std::atomic<bool> samples_name_launches;
-  std::atomic<bool> defers_sync_records;
   std::atomic<bool> sets_up_at_launch;  // CUPTI finishes starting to sample inside the next launch
   std::atomic<bool> saw_graph;
 };
@@ -21,9 +20,11 @@ extern Settings settings;
 // Returns why it could not, or nothing.
 std::string subscribe();
 void choose(bool all_calls);
-// Only while kernels are traced. Tracing moves their code, and CUPTI (13.0) keeps for good the
-// address that it first reported: one launch in between, and no sample of that kernel has a PC.
-void follow_modules(bool on);
+void follow_loads(bool on);
+// Only while kernels are traced, and no launch from before that is under way. Tracing moves their
+// code, and CUPTI (13.0) keeps for good the address that it first reported: after one untraced
+// launch, no sample of that kernel has a PC.
+void follow_launched_modules(bool on);
 void unsubscribe();
 // After cuptiFinalize, which ends the subscription itself.
 void forget_subscription();
@@ -31,7 +32,6 @@ bool is_subscribed();
 
 // The back end defines these.
 void on_safe_point(CUcontext context);
-void on_need_of_sync_records();
 void on_context_end(CUcontext context);
 void on_module_end();
 void on_fatal_error(const char* message);

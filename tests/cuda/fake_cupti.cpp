@@ -100,7 +100,8 @@ CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle) {
 CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle, CUpti_CallbackDomain domain,
                                 CUpti_CallbackId id) {
   if (on && domain == CUPTI_CB_DOMAIN_RESOURCE && id == CUPTI_CBID_RESOURCE_MODULE_PROFILED)
-    require(state().kinds.count(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL), "samples would have no PC");
+    require(state().kinds.count(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) && is_in_exit_callback,
+            "after an untraced launch, samples would have no PC");
   return locked([&](State& s) {
     s.callbacks.erase({domain, id});
     if (on) s.callbacks.insert({domain, id});

@@ -88,7 +88,7 @@ def test_noise_is_muted_by_default(run):
 @pytest.mark.parametrize(("version", "ids"), [("130000", [1, 1, 2, 2]), ("22", [None] * 4)])
 def test_waits_carry_the_sync_id_of_their_record_where_cupti_has_one(run, version, ids):
     script = "record(13); wait(14); record(13); wait(14)"
-    path = run(script, env=os.environ | {"FAKE_CUPTI_VERSION": version})
+    path = run(script, "--sync-ids", env=os.environ | {"FAKE_CUPTI_VERSION": version})
     found = sql(path, "SELECT kind, stream_id, sync_id FROM gputap_sync ORDER BY stack_id")
     assert [row[:2] for row in found] == [("event_record", 13), ("stream_wait", 14)] * 2
     assert [row[2] for row in found] == ids

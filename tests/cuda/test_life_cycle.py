@@ -111,18 +111,18 @@ with gputap.range('step'): synchronize(7, None); {TRANSPOSE}
     assert sql(path, joined) == [(2, 2)]
 
 
-def test_sync_records_come_on_only_with_the_first_event(target, tmp_path):
+@pytest.mark.parametrize(("flags", "evidence"), [([], "inferred"), (["--sync-ids"], "recorded")])
+def test_a_wait_finds_its_producer_with_and_without_sync_ids(run, flags, evidence):
+    path = run("launch(b'first', 7), record(7), launch(b'second', 7), wait(8)", *flags)
+    (wait,) = gputap_json("waits", path)["waits"]
+    assert (wait["evidence"], wait["producer"]["name"]) == (evidence, "first")
+
+
+def test_cupti_is_finalized_only_as_a_launch_or_a_synchronisation_ends(target, tmp_path):
     with attached(target.pid, tmp_path):
-        target.ask("launch(b'first', 7), synchronize(7, None)")
-        assert target.ask("kinds()") == "8"
-        target.ask("launch(b'second', 7), record(7), wait(8), keep('synchronize(9, None)')")
-    found = {
-        wait["call"]: wait for wait in gputap_json("waits", tmp_path)["waits"] if wait["producer"]
-    }
-    assert {call: (w["evidence"], w["producer"]["name"]) for call, w in found.items()} == {
-        "cudaStreamSynchronize": ("inferred", "first"),
-        "cudaStreamWaitEvent": ("recorded", "second"),
-    }
+        target.ask("launch(b'k', 7), keep('record(7), wait(8), copy(7)')")
+    assert target.ask("is_initialized()") == "1"
+    assert target.ask("launch(b'k', 7), is_initialized()").endswith(", 0)")
 
 
 def test_a_cupti_of_an_unknown_release_is_refused_by_name(run):

@@ -66,6 +66,12 @@ def test_a_wait_on_an_event_from_before_the_stuck_kernel_is_no_cause(recorded):
     assert found.chains == []
 
 
+def test_a_stream_that_only_waits_is_named_by_its_number(recorded):
+    run, pid = recorded()
+    run.ask("hold_kernels(1), launch(b'spin', 3), record(3), wait(8), block(8)")
+    assert "for stream 8, which waits for an event" in pending_work(pid).chains[0].text
+
+
 def test_a_process_that_no_run_records_has_no_answer(target):
     assert pending_work(target.pid) is None
 

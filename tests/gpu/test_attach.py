@@ -38,6 +38,7 @@ def test_attach_samples_a_program_whose_modules_were_loaded_long_before(transpos
     for number, (path,) in enumerate(map(finish_spools, spools)):
         found = gpu_hotspots(read_database(path))
         assert "in[column * kSide + row]" in found.gpu_lines[0].source_text
+        assert len({line.kernel for line in found.gpu_lines}) == 3
         resolved = sum(row.samples for row in found.gpu if row.instruction and row.source)
         assert resolved >= 0.99 * found.gpu_samples
         assert "CUPTI" not in notes(path)

@@ -2,6 +2,7 @@ import os
 import signal
 import sys
 import time
+from collections import Counter
 
 import pytest
 
@@ -14,7 +15,7 @@ COUNT = "count(unsigned long long*, int)"
 
 
 def test_the_transpose_example_is_recorded_whole(transpose, tmp_path):
-    done = gputap("run", "-d", tmp_path, "--strict", "--", transpose, 20)
+    done = gputap("run", "-d", tmp_path, "--strict", "--sync-ids", "--", transpose, 20)
     assert "20 rounds, 0 wrong" in done.stdout
     path = only_database(tmp_path)
     assert sorted(counts(path, "kernels").values()) == [20, 20, 20]
@@ -36,6 +37,13 @@ def test_the_transpose_example_is_recorded_whole(transpose, tmp_path):
         WHERE w.kind = 'stream_wait' AND r.kind = 'event_record'"""
     assert sql(path, bound) == [(40,)]
     assert sql(path, "SELECT name GLOB 'sm_*' FROM rocpd_info_agent WHERE type = 'GPU'")[0] == (1,)
+
+
+def test_without_sync_ids_the_waits_of_the_transpose_example_are_inferred(transpose, tmp_path):
+    gputap("run", "-d", tmp_path, "--strict", "--", transpose, 20)
+    waits = [w for w in gputap_json("waits", tmp_path)["waits"] if "Event" in w["call"]]
+    found = Counter((w["evidence"], w["producer"]["name"].partition("(")[0]) for w in waits)
+    assert found == {("inferred", "fill"): 20, ("inferred", "transpose"): 20}
 
 
 def test_every_node_of_a_replayed_graph_is_recorded(workloads, tmp_path):

@@ -86,6 +86,9 @@ class _Replay:
             self._reports.setdefault(row, []).append(report)
         self._streams = {row["id"]: row for row in tables.rows("gputap_stream")}
         self._by_handle = {row["handle"]: number for number, row in self._streams.items()}
+        for row, (report, *_) in self._reports.items():
+            if row >= 0 and calls.role[row] != Role.GRAPH_LAUNCH:
+                self._by_handle[int(calls.stream[row])] = report["stream_id"]
         stack_ids, streams = tables.integers("gputap_sync", "stack_id", "stream_id")
         self._told_stream = look_up(stack_ids, streams, calls.stack_id)
         self._last_stream: dict[tuple[int, int], int] = {}

@@ -19,6 +19,8 @@ class RecordOptions:
     markers: bool = True
     all_calls: bool = False
     """Also the calls that only add noise."""
+    sync_ids: bool = False
+    """CUDA's own word on which record each wait binds to. PC sampling brings it too."""
 
     pc_sampling: bool = False
     pc_sampling_mode: Literal["continuous", "per-dispatch"] = "continuous"

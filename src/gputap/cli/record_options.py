@@ -46,6 +46,7 @@ def add_record_options(parser: argparse.ArgumentParser) -> None:
     add("--python-stacks", action="store_true", help="the Python stack behind each GPU call")
     add("--metrics", action="store_true", help="GPU and process counters over time")
     add("--all-calls", action="store_true", help="also the calls that only add noise")
+    add("--sync-ids", action="store_true", help="CUDA's own ids of event records and waits")
 
     add = parser.add_argument_group("when to record").add_argument
     add("--delay", type=seconds, default=0.0, metavar="TIME", help="start after this time")
@@ -60,7 +61,8 @@ def add_record_options(parser: argparse.ArgumentParser) -> None:
 
 
 def record_options(arguments: argparse.Namespace) -> RecordOptions:
-    names = "cpu_sampling python_stacks metrics all_calls delay duration capture_range max_size"
+    names = "cpu_sampling python_stacks metrics all_calls sync_ids"
+    names += " delay duration capture_range max_size"
     chosen: dict[str, Any] = {name: getattr(arguments, name) for name in names.split()}
     chosen["pc_sampling"] = arguments.pc_sampling or bool(arguments.pc_sampling_mode)
     chosen["pc_sampling_mode"] = arguments.pc_sampling_mode or "continuous"

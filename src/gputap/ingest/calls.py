@@ -15,7 +15,7 @@ from gputap.spool.records import Rows
 from gputap.store.columns import map_rows
 from gputap.symbols.demangle import demangle
 
-_STREAM_PARAMETERS = ("stream", "hStream")
+_STREAM_PARAMETERS = ("stream", "hStream", "pStream", "phStream")
 
 
 class Calls:

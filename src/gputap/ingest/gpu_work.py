@@ -48,6 +48,7 @@ class GpuWork:
         self._add_syncs(records.rows("Sync"))
 
     def finish(self) -> None:
+        self._name_created_streams(self._context.definitions.rows("Stream"))
         self._add_unfinished(self._context.definitions.rows("Unfinished"))
         # A flight recorder's window cuts between calls and their work.
         if "flight" not in self._context.facts.options:
@@ -123,6 +124,14 @@ class GpuWork:
             size=rows["bytes"],
             stream_id=self._devices.streams(rows["stream"], agent),
             **columns,
+        )
+
+    def _name_created_streams(self, rows: Rows) -> None:
+        """A stream that only waits has no work by which to learn its handle."""
+        handles = pick(self._launches.stream, self._launches.rows(rows["vendor_id"]))
+        created = rows.take(handles != NULL)
+        self._devices.streams(
+            created["stream"], np.full(len(created), NULL), handles[handles != NULL]
         )
 
     def _add_unfinished(self, rows: Rows) -> None:
