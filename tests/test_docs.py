@@ -33,7 +33,7 @@ stream(7)
 for step in range(6):
     with gputap.range("step"):
         with gputap.range("load"): time.sleep(0.02), copy(7)
-        launch(b"gemm", 7), synchronize(7, None)"""
+        launch(b"gemm", 7), launch(b"decay", 7), synchronize(7, None)"""
 
 
 def blocks(page, *languages):
@@ -120,7 +120,6 @@ def test_its_python_compiles_and_what_reads_a_trace_runs(page):
             exec(code, {"gputap": api})
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_its_links_and_scripts_exist(page):
     text = page.read_text()

@@ -76,6 +76,8 @@ def test_an_address_sanitizer_build_runs_and_is_recorded(tmp_path):
 def test_an_installation_whose_path_has_a_space_and_a_colon_works(tmp_path):
     site = tmp_path / "my site: 1"
     shutil.copytree(Path(package.__file__).parent, site / "gputap")
+    for bundled in Path(package.__file__).parents[1].glob("gputap.libs"):
+        shutil.copytree(bundled, site / bundled.name)
     start = f"import sys; sys.path[:0] = {[str(site), *sys.path]}; import gputap.__main__"
     command = [sys.executable, "-S", "-c", start, "run", "-q", "-d", tmp_path / "out", "--"]
     script = f"echo $LD_PRELOAD; exec {ENDINGS} return"
