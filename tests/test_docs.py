@@ -104,6 +104,9 @@ def test_its_commands_run(page, capsys):
                 continue
             if words[0] in ("run", "attach", "hang", "--version"):
                 gputap(*words)
+                # The page goes on as if that program had used a GPU.
+                if words[0] == "attach" and "-d" in words:
+                    shutil.copytree("before", words[words.index("-d") + 1], dirs_exist_ok=True)
                 continue
         assert main(words) == 0, written
         printed = ["".join(line.split()) for line in capsys.readouterr().out.splitlines()]
