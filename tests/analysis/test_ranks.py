@@ -103,6 +103,7 @@ def test_damaged_and_missing_ranks_are_reported_and_the_rest_count(damaged_job):
     assert "Rank 5 is the straggler" in gputap("ranks", damaged_job, "--rank", "3-6").stdout
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_local_answer(damaged_job):
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with distributed.LocalCluster(n_workers=2, **options) as cluster:
