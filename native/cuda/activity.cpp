@@ -1,5 +1,8 @@
 #include "cuda/activity.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -19,7 +22,7 @@ struct Enabled {
 };
 
 std::atomic<uint64_t> started_ns;
-std::atomic<bool> is_clock_given_up;
+std::atomic<bool> is_clock_given_up, is_forcing;
 std::atomic<int> buffers_out;
 std::atomic<size_t> recent_bytes;
 
@@ -45,21 +48,33 @@ void lend_buffer(uint8_t** buffer, size_t* size, size_t* most_records) {
   buffers_out += *buffer != nullptr;
 }
 
-void take_buffer(CUcontext context, uint32_t stream, uint8_t* buffer, size_t, size_t used) {
-  const uint64_t unfinished_before = unfinished_records;
+// A call that is under way may yet write to its record. So the pages go, and the address stays.
+void retire(uint8_t* buffer, size_t size) {
+  const uintptr_t page = getpagesize(), start = (uintptr_t(buffer) + page - 1) & -page;
+  const uintptr_t end = (uintptr_t(buffer) + size) & -page;
+  if (start < end) madvise(reinterpret_cast<void*>(start), end - start, MADV_DONTNEED);
+}
+
+void take_buffer(CUcontext context, uint32_t stream, uint8_t* buffer, size_t size, size_t used) {
   recent_bytes += used;
+  CUptiResult ending = CUPTI_ERROR_MAX_LIMIT_REACHED;
   try {
     CUpti_Activity* record = nullptr;
-    while (used && cupti.ActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS)
+    while (used && !(ending = cupti.ActivityGetNextRecord(buffer, used, &record)))
       translate(*record, started_ns);
   } catch (const std::exception& error) {
     host->lose("failed_callbacks", 1, error.what());
   }
+  host->lose("gpu_buffers_cut", ending == CUPTI_ERROR_INVALID_KIND,
+             "a record in them was incomplete, which hides those after it");
   if (size_t dropped = 0; cupti.ActivityGetNumDroppedRecords(context, stream, &dropped) == 0)
     host->lose("gpu_records_dropped", dropped, "CUPTI had no buffer for them");
-  buffers_out -= buffer != nullptr;
-  // A launch that is blocked now may yet write to its record.
-  if (unfinished_records == unfinished_before) std::free(buffer);
+  if (!buffer) return;
+  // One that comes back after a forced flush is no longer counted.
+  for (int out = buffers_out; out > 0 && !buffers_out.compare_exchange_weak(out, out - 1);) {
+  }
+  if (is_forcing || ending != CUPTI_ERROR_MAX_LIMIT_REACHED) return retire(buffer, size);
+  std::free(buffer);
 }
 
 std::vector<CUpti_ActivityKind> wanted_kinds() {
@@ -125,7 +140,9 @@ void flush() {
 }
 
 void flush_all() {
+  is_forcing = true;
   if (!is_displaced()) cupti.ActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+  is_forcing = false;
   buffers_out = 0;
 }
 

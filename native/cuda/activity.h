@@ -1,8 +1,6 @@
 // CUPTI's records of GPU work: which kinds are on, and the buffers that carry them.
 #pragma once
 
-#include <atomic>
-
 #include "cuda/library.h"
 
 namespace gputap::cuda::activity {
@@ -20,6 +18,5 @@ bool is_displaced();
 
 // In activity_records.cpp.
 void translate(const CUpti_Activity& record, uint64_t not_before);
-extern std::atomic<uint64_t> unfinished_records;
 
 }  // namespace gputap::cuda::activity

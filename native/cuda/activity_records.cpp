@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "cuda/activity.h"
+#include "cuda/callbacks.h"
 #include "wire/records/gpu.h"
 
 namespace gputap::cuda::activity {
@@ -33,11 +34,12 @@ void send_unfinished(const Theirs& record, wire::TextId kernel) {
   work.stream = record.streamId;
   work.kernel = kernel;
   host->emit(&work.header);
-  ++unfinished_records;
 }
 
 template <class Ours, class Theirs>
 void send_work(Ours& work, const Theirs& record, uint64_t not_before, wire::TextId kernel = 0) {
+  // Its launch may have begun before we came.
+  if (record.graphId) callbacks::settings.saw_graph = true;
   if (!record.start || record.end < record.start) return send_unfinished(record, kernel);
   // Left in CUPTI's buffers by an earlier recording, whose ids mean nothing here.
   if (record.end < not_before) return;
@@ -151,9 +153,10 @@ void send(const CUpti_ActivityDevice4& record, uint64_t) {
     uuid += digits;
   }
   using std::to_string;
-  const std::string details =
-      "{\"uuid\": \"" + uuid + "\", \"memory_bytes\": " + to_string(record.globalMemorySize) +
-      ", \"multiprocessors\": " + to_string(record.numMultiprocessors) + "}";
+  const std::string details = "{\"uuid\": \"" + uuid +
+                              "\", \"memory_bytes\": " + to_string(record.globalMemorySize) +
+                              ", \"multiprocessors\": " + to_string(record.numMultiprocessors) +
+                              ", \"cupti_version\": " + to_string(cupti.version) + "}";
   const std::string architecture =
       "sm_" + to_string(record.computeCapabilityMajor) + to_string(record.computeCapabilityMinor);
   auto device = wire::make<wire::Device>();
@@ -192,8 +195,6 @@ void send_as(const CUpti_Activity& record, uint64_t not_before) {
 }
 
 }  // namespace
-
-std::atomic<uint64_t> unfinished_records;
 
 void translate(const CUpti_Activity& record, uint64_t not_before) {
   switch (record.kind) {

@@ -35,7 +35,7 @@ struct Cupti {
   uint32_t version;  // it, not our header, decides the layout of records
 };
 
-constexpr uint32_t kCupti12_0 = 18, kCupti12_4 = 22, kCupti12_8 = 26, kCupti13_0 = 130000;
+constexpr uint32_t kCupti12_0 = 18, kCupti12_8 = 26, kCupti13_0 = 130000;
 
 extern Cupti cupti;
 

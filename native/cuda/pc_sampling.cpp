@@ -177,9 +177,9 @@ bool is_new(CUcontext context) {
 
 void enable(CUcontext context) {
   State& state = forever<State>();
-  // Its array of PCs had another stride before then.
-  if (cupti.version < kCupti12_4 || !cupti.PCSamplingEnable)
-    return refuse(context, "it needs the CUPTI of CUDA 12.4 or later");
+  // Before then it could not run beside the tracing of concurrent kernels.
+  if (cupti.version < kCupti12_8 || !cupti.PCSamplingEnable)
+    return refuse(context, "it needs the CUPTI of CUDA 12.8 Update 1 or later");
   CUpti_PCSamplingEnableParams on{CUpti_PCSamplingEnableParamsSize, nullptr, context};
   CUptiResult result = cupti.PCSamplingEnable(&on);
   Sampled sampled;

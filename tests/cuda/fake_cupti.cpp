@@ -158,6 +158,8 @@ CUptiResult cuptiActivityFlushAll(uint32_t is_forced) {
         s.complete(nullptr, 0, buffer.bytes, buffer.size, buffer.used);
       else
         s.buffers.push_back(buffer);
+      // As a call that is under way might. If the buffer was freed, the heap is now corrupt.
+      if (is_forced) std::memset(buffer.bytes, 0xff, kStride);
     }
   });
 }

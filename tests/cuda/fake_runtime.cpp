@@ -228,6 +228,11 @@ void fake_replay(uint32_t stream) {
   RUNTIME(cudaGraphLaunch_v10000, nullptr, replay, nullptr, handle(stream));
 }
 
+// The kernels of a launch that began before the recording.
+void fake_finish_replay(uint32_t stream) {
+  run_kernel("node", stream, next_correlation(), kClones);
+}
+
 void fake_profiler(int on) {
   call(CUPTI_CB_DOMAIN_RUNTIME_API,
        on ? CUPTI_RUNTIME_TRACE_CBID_cudaProfilerStart_v4000

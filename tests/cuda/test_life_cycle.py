@@ -46,6 +46,12 @@ def test_after_a_graph_cupti_stays_dormant_and_says_so(target, tmp_path):
         assert losses(path)["pc_samples_without_pc"] > 0
 
 
+def test_a_graph_whose_launch_was_not_seen_also_keeps_cupti_dormant(target, tmp_path):
+    with attached(target.pid, tmp_path):
+        target.ask("finish_replay(7), keep('synchronize(7, None)')")
+    assert "dormant" in notes(only_database(tmp_path))
+
+
 def test_sampling_waits_for_the_end_of_a_capture_that_began_before_the_attach(target, tmp_path):
     target.ask("begin_capture(7)")
     with attached(target.pid, tmp_path, "--pc-sampling"):

@@ -54,7 +54,10 @@ def test_attach_samples_a_program_whose_modules_were_loaded_long_before(transpos
 def test_toggling_changes_no_result(workloads, mode, tmp_path):
     with started(workloads, mode) as target:
         target.read_line()
-        spools = [record(target.pid, tmp_path, 0.1, pc_sampling=n % 4 == 3) for n in range(CYCLES)]
+        spools = [
+            record(target.pid, tmp_path, 0.1, sync_ids=n % 4 == 1, pc_sampling=n % 4 == 3)
+            for n in range(CYCLES)
+        ]
         ends_well(target)
     assert all(counts(path, "kernels") for found in spools for path in finish_spools(found))
 
