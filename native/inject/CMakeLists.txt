@@ -7,7 +7,7 @@ if(NOT GPUTAP_WITH_INJECT)
   return()
 endif()
 
-add_library(tracing STATIC image.cpp safe_point.cpp tracee.cpp waits.cpp)
+add_library(tracing STATIC image.cpp restraint.cpp safe_point.cpp tracee.cpp waits.cpp)
 target_link_libraries(tracing PUBLIC libdw)
 
 gputap_add_program(inject main.cpp seccomp.cpp stub_x86_64.S takeover.cpp)

@@ -124,14 +124,17 @@ Owner Image::owner_of(uint64_t address) {
                          : owners_.emplace(path, Owner::kNotYetRead).first->second;
 }
 
-void Image::read_pending() {
+bool Image::read_pending() {
+  bool has_read = false;
   for (Dwfl_Module* module : modules()) {
     const auto found = owners_.find(path_of(module));
     if (found == owners_.end() || found->second != Owner::kNotYetRead) continue;
+    has_read = true;
     found->second = !find_function(module, "malloc") ? Owner::kApplication
                     : found->first == program_       ? Owner::kAllocatorProgram
                                                      : Owner::kForbidden;
   }
+  return has_read;
 }
 
 bool Image::is_in_loader(uint64_t address) const { return address - loader_.start < loader_.size; }

@@ -40,7 +40,7 @@ class Image {
   // Reading a large file's symbols is slow, so it waits for `read_pending`, when nothing is
   // stopped.
   Owner owner_of(uint64_t address);
-  void read_pending();
+  bool read_pending();  // whether there was any
 
   bool is_in_loader(uint64_t address) const;
   std::string function_at(uint64_t address) const;

@@ -46,12 +46,14 @@ class Injector {
       if (!stub_) continue;
       // An earlier injection may be waiting for the loader's lock.
       if (stub_->status(*memory_) == kLoading) await_agent();
-      const std::vector<int> tids = rank_threads(pid_, *image_);
-      if (tids.empty())
+      const std::vector<int> tids = rank_threads(pid_, *image_, restraint_);
+      if (tids.empty() && refusal_.detail.empty())
         refusal_.detail = "threads were inside the kernel, or waiting for the loader";
       for (const int tid : tids) {
-        if (try_thread(tid)) await_agent();
-        image_->read_pending();
+        bool has_restarted = false;
+        if (try_thread(tid, has_restarted)) await_agent();
+        // A try that met unread code is repeated at once, and so costs a timeout next to nothing.
+        if (!image_->read_pending() && has_restarted) restraint_.saw_restart(tid);
         if (Clock::now() >= deadline) break;
       }
     }
@@ -79,7 +81,7 @@ class Injector {
     }
   }
 
-  bool try_thread(int tid) {
+  bool try_thread(int tid, bool& has_restarted) {
     Tracee tracee(tid);
     if (!tracee.seize()) return false;
     tracee.interrupt();
@@ -89,7 +91,8 @@ class Injector {
     if (stop == Tracee::kTimedOut)
       throw Outcome{"no_safe_point", "a thread is stuck in the kernel"};
     if (stop != Tracee::kInterrupted) return false;
-    hide_interruption(tracee);
+    restraint_.saw_stop(tid, tracee.registers());
+    has_restarted = hide_interruption(tracee);
     if (read_proc(tid, "auxv") != auxiliary_vector_) return false;
     if (const char* why = why_unsafe(*image_, tracee)) {
       refusal_.detail = why;
@@ -112,6 +115,7 @@ class Injector {
   }
 
   int pid_;
+  Restraint restraint_{pid_};
   std::string agent_path_, auxiliary_vector_;
   std::optional<Image> image_;
   std::optional<Memory> memory_;

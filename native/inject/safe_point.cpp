@@ -34,7 +34,7 @@ bool will_restart(const Registers& registers) {
          ((error >= kRestartIfAsked && error <= kRestartUnlessHandled) || error == kRestartBlock);
 }
 
-void hide_interruption(Tracee& tracee) {
+bool hide_interruption(Tracee& tracee) {
   Registers registers = tracee.registers();
   const long call = registers.orig_rax;
   // These have done nothing if they fail so. Sockets with a timeout do.
@@ -42,10 +42,11 @@ void hide_interruption(Tracee& tracee) {
                              call == SYS_readv || call == SYS_write || call == SYS_writev ||
                              call == SYS_sendto || call == SYS_sendmsg || call == SYS_recvfrom ||
                              call == SYS_recvmsg || call == SYS_io_getevents;
-  if (long(registers.rax) != -EINTR || !is_repeatable) return;
+  if (long(registers.rax) != -EINTR || !is_repeatable) return false;
   // If a signal of the program's is due as well, the kernel turns this back into EINTR.
   registers.rax = -kRestartUnlessHandled;
   tracee.set_registers(registers);
+  return true;
 }
 
 const char* why_unsafe(Image& image, const Tracee& tracee) {

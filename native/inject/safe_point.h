@@ -8,8 +8,8 @@ namespace gputap::inject {
 
 // Whether the stop broke into a system call that the kernel will issue again.
 bool will_restart(const Registers& registers);
-// Makes a call that the stop alone has failed with EINTR restart instead.
-void hide_interruption(Tracee& tracee);
+// Makes a call that the stop alone has failed with EINTR restart instead. Returns whether it did.
+bool hide_interruption(Tracee& tracee);
 // Null at a safe point. Else it says why not.
 const char* why_unsafe(Image& image, const Tracee& tracee);
 

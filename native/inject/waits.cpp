@@ -13,6 +13,13 @@ namespace {
 
 constexpr long kEpollWait2 = 441;
 
+bool is_transfer(long number) {
+  for (const long call : {SYS_write, SYS_writev, SYS_sendto, SYS_sendmsg, SYS_sendfile, SYS_splice,
+                          SYS_recvfrom, SYS_recvmsg})
+    if (number == call) return true;
+  return false;
+}
+
 }  // namespace
 
 Wait classify_call(long number, const uint64_t arguments[4]) {
@@ -56,7 +63,7 @@ Wait classify_call(long number, const uint64_t arguments[4]) {
   }
 }
 
-std::vector<int> rank_threads(int pid, const Image& image) {
+std::vector<int> rank_threads(int pid, const Image& image, Restraint& restraint) {
   std::vector<std::pair<Wait, int>> ranked;
   std::error_code error;
   for (std::filesystem::directory_iterator next("/proc/" + std::to_string(pid) + "/task", error),
@@ -64,7 +71,7 @@ std::vector<int> rank_threads(int pid, const Image& image) {
        !error && next != end; next.increment(error)) {
     const int tid = std::stoi(next->path().filename());
     const std::string text = read_proc(pid, "task/" + std::to_string(tid) + "/syscall");
-    long number;
+    long number = -1;
     uint64_t arguments[4];
     Wait wait = Wait::kRunning;
     if (std::sscanf(text.c_str(), "%ld %" SCNx64 " %" SCNx64 " %" SCNx64 " %" SCNx64, &number,
@@ -73,7 +80,9 @@ std::vector<int> rank_threads(int pid, const Image& image) {
       if (number == SYS_futex && image.is_in_loader(arguments[0])) return {};
       wait = classify_call(number, arguments);
     }
-    if (wait != Wait::kOther) ranked.emplace_back(wait, tid);
+    const bool is_transferring = wait == Wait::kOther && is_transfer(number);
+    if (restraint.allows(tid, wait == Wait::kRunning, is_transferring) && wait != Wait::kOther)
+      ranked.emplace_back(wait, tid);
   }
   std::sort(ranked.begin(), ranked.end());
   std::vector<int> tids;

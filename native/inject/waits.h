@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "inject/image.h"
+#include "inject/restraint.h"
 
 namespace gputap::inject {
 
@@ -18,6 +19,6 @@ enum class Wait {
 Wait classify_call(long number, const uint64_t arguments[4]);
 
 // The threads worth trying, best first. None while a thread waits for the dynamic loader.
-std::vector<int> rank_threads(int pid, const Image& image);
+std::vector<int> rank_threads(int pid, const Image& image, Restraint& restraint);
 
 }  // namespace gputap::inject

@@ -5,10 +5,15 @@ import random
 import signal
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from gputap._native import library_path
+from gputap.capture import proc
+from gputap.capture.inject import inject
+from gputap.errors import AttachError
 from support.cli import GPUTAP, gputap
 from support.database import counts, only_database
 from support.hostile import HOSTILE, assert_unharmed, await_injector, has_agent, modes, record
@@ -68,6 +73,42 @@ def test_cpython_survives_and_its_markers_are_recorded(kind, tmp_path):
             target.read_fresh_line(), target.read_line()
         assert_unharmed(target)
     assert counts(only_database(tmp_path), "regions")["step"] > 0
+
+
+def try_to_inject(target, seconds):
+    with suppress(AttachError):
+        inject(target.pid, library_path("agent"), seconds)
+
+
+def test_a_thread_in_long_writes_has_at_most_one_cut_short():
+    script = """
+import os, select, subprocess
+sink = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+data, short = bytes(64 << 20), 0
+print(flush=True)
+while not select.select([0], [], [], 0)[0]:
+    short += os.write(sink.stdin.fileno(), data) < len(data)
+print(short, flush=True)
+"""
+    with started(sys.executable, "-c", script) as target:
+        target.read_line()
+        try_to_inject(target, 1)
+        assert int(target.ask()) <= 1
+
+
+def test_a_wait_that_is_no_safe_point_is_not_restarted_again_and_again():
+    # Inside a callback from libc. Each stop makes the thread go to sleep twice.
+    script = """
+import ctypes, select
+wait = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: print(flush=True) or len(select.epoll().poll(60)))
+ctypes.CDLL(None).qsort(ctypes.create_string_buffer(2), 2, 1, wait)
+"""
+    with started(sys.executable, "-c", script) as target:
+        target.read_line()
+        before = int(proc.status(target.pid)["voluntary_ctxt_switches"])
+        try_to_inject(target, 1)
+        assert not has_agent(target.pid)
+        assert 2 <= int(proc.status(target.pid)["voluntary_ctxt_switches"]) - before < 40
 
 
 def test_cycles_leave_no_descriptors_threads_or_mappings_behind(tmp_path):

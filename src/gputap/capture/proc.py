@@ -24,6 +24,7 @@ class Stat:
     threads: int
     start_ns: int
     cpu_ns: int
+    user_ns: int
 
     @classmethod
     def read(cls, pid: int, tid: int | None = None) -> Self | None:
@@ -39,6 +40,7 @@ class Stat:
             threads=int(fields[17]),
             start_ns=int(fields[19]) * _TICK_NS,
             cpu_ns=(int(fields[11]) + int(fields[12])) * _TICK_NS,
+            user_ns=int(fields[11]) * _TICK_NS,
         )
 
     @property

@@ -22,6 +22,8 @@ class Activity:
     cpu_share: float = 0.0
     sleeps: int = 0
     """How often it went to sleep."""
+    is_in_kernel: bool = False
+    """Nearly all its CPU time was inside system calls."""
     python_places: set[int] = field(default_factory=set)
 
     @property
@@ -42,14 +44,14 @@ def watch(target: Target, tids: Collection[int], seconds: float) -> Steps[dict[i
     """Leaves out threads that end meanwhile."""
     found = {tid: Activity() for tid in tids}
 
-    def look(tid: int) -> tuple[int, int, int] | None:
+    def look(tid: int) -> tuple[int, int, int, int] | None:
         if (stat := proc.Stat.read(target.pid, tid)) is None:
             return None
         found[tid].states.add(stat.state)
         if stack := target.python_stack(tid):
             found[tid].python_places.add(hash(tuple(frame[:3] for frame in stack)))
         sleeps = _SLEEPS.search(proc.read(target.pid, f"task/{tid}/status"))
-        return time.monotonic_ns(), stat.cpu_ns, int(sleeps[1]) if sleeps else 0
+        return time.monotonic_ns(), stat.cpu_ns, stat.user_ns, int(sleeps[1]) if sleeps else 0
 
     first = {tid: look(tid) for tid in tids}
     end = time.monotonic() + seconds
@@ -61,7 +63,8 @@ def watch(target: Target, tids: Collection[int], seconds: float) -> Steps[dict[i
             look(tid)
     for tid, before in first.items():
         if before and (after := look(tid)):
-            elapsed, cpu, found[tid].sleeps = (b - a for a, b in zip(before, after, strict=True))
+            elapsed, cpu, user, sleeps = (b - a for a, b in zip(before, after, strict=True))
+            found[tid].sleeps, found[tid].is_in_kernel = sleeps, user < cpu / 20
             found[tid].cpu_share = cpu / elapsed
         else:
             del found[tid]

@@ -86,7 +86,9 @@ class Camera:
                 if may_stop and not asleep.is_whole and call and self._is_resumable(call):
                     return self._while_held(tid, call) or asleep
                 return asleep
-            if may_stop and activity.state == "running" and activity.sleeps <= _MOST_SLEEPS_TO_STOP:
+            # A stop would cut a long transfer short.
+            is_working = activity.state == "running" and not activity.is_in_kernel
+            if may_stop and is_working and activity.sleeps <= _MOST_SLEEPS_TO_STOP:
                 return self._while_held(tid, None) or glance(self._target, tid)
             time.sleep(0.001)
         return glance(self._target, tid)

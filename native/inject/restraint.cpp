@@ -1,0 +1,64 @@
+#include "inject/restraint.h"
+
+#include <sys/syscall.h>
+
+#include <sstream>
+
+namespace gputap::inject {
+namespace {
+
+constexpr int kWindowMs = 50, kMostRestarts = 3, kFieldsBeforeUserTime = 11;
+// Less is not split by a pipe.
+constexpr long kAtomicBytes = 4096;
+
+}  // namespace
+
+// /proc calls a thread running also inside a call, so it must first be seen to work outside one.
+bool Restraint::allows(int tid, bool is_running, bool is_transferring) {
+  History& history = threads_[tid];
+  if (is_transferring) history.was_transferring = true, history.runs_own_code = false;
+  if (Clock::now() >= history.window_end) close_window(tid, history);
+  if (history.restarts >= kMostRestarts) {
+    // The first sleep after our stop is in the same call.
+    if (sleeps_of(tid) < history.sleeps + 2) return false;
+    history.restarts = kMostRestarts - 1;
+  }
+  return !is_running || (history.runs_own_code && !history.was_cut);
+}
+
+void Restraint::saw_stop(int tid, const Registers& registers) {
+  const long call = registers.orig_rax, moved = registers.rax;
+  const bool is_plain = call == SYS_read || call == SYS_write || call == SYS_sendto;
+  const bool is_vectored = call == SYS_readv || call == SYS_writev || call == SYS_sendmsg;
+  if (moved >= kAtomicBytes && (is_vectored || (is_plain && moved < long(registers.rdx))))
+    threads_[tid].was_cut = true;
+}
+
+void Restraint::saw_restart(int tid) {
+  ++threads_[tid].restarts;
+  threads_[tid].sleeps = sleeps_of(tid);
+}
+
+void Restraint::close_window(int tid, History& history) const {
+  const std::string stat = read_proc(pid_, "task/" + std::to_string(tid) + "/stat");
+  std::istringstream fields(stat.substr(stat.rfind(')') + 1));
+  std::string skipped;
+  for (int field = 0; field < kFieldsBeforeUserTime; ++field) fields >> skipped;
+  uint64_t user = 0, system = 0;
+  fields >> user >> system;
+  const bool is_first = history.window_end == Deadline{};
+  history.runs_own_code = !is_first && !history.was_transferring &&
+                          (user > history.user_ticks || system == history.system_ticks);
+  history.was_transferring = false;
+  history.user_ticks = user, history.system_ticks = system;
+  history.window_end = after_ms(kWindowMs);
+}
+
+uint64_t Restraint::sleeps_of(int tid) const {
+  const std::string status = read_proc(pid_, "task/" + std::to_string(tid) + "/status");
+  const std::string name = "\nvoluntary_ctxt_switches:";
+  const size_t at = status.find(name);
+  return at == status.npos ? 0 : std::stoull(status.substr(at + name.size()));
+}
+
+}  // namespace gputap::inject
