@@ -31,6 +31,7 @@ def test_it_adds_results_allocations_agents_and_any_calls_arguments(rocm):
         "SELECT r.name, address, size FROM memory_allocations JOIN regions r USING (stack_id)"
     )
     assert sql(path, allocated) == [("hipMalloc", int(made["ptr"], 16), 64)]
+    assert sql(path, "SELECT count(*) FROM rocpd_memory_allocate") == [(1,)]
     assert arguments(path, "hipDeviceSetLimit") == [{"limit": "2", "value": str(2**33)}]
     gpus = sql(path, "SELECT product_name, extdata FROM rocpd_info_agent WHERE type = 'GPU'")
     assert [(name, json.loads(more)["uuid"]) for name, more in gpus] == [

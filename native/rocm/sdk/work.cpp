@@ -55,6 +55,8 @@ void send(const abi::Copy& record) {
 }
 
 void send(const abi::Allocation& record) {
+  // The SDK also reports a call that failed, with the size that it asked for.
+  if (!record.address) return;
   const abi::AllocationKind kind = record.operation;
   auto allocation = wire::make<wire::Allocation>();
   allocation.address = record.address;

@@ -139,10 +139,11 @@ int hipEventCreateWithFlags(Event** event, unsigned flags) {
 
 int hipMalloc(void** pointer, size_t size) {
   const auto body = [&] {
-    if (size >> 30) return kOutOfMemory;
-    *pointer = std::calloc(size, 1);
-    if (hsa_table().allocate) hsa_table().allocate(uintptr_t(*pointer), size);
-    return 0;
+    void* made = size >> 30 ? nullptr : std::calloc(size, 1);
+    // As in the real one, a failure is reported too.
+    if (hsa_table().allocate) hsa_table().allocate(uintptr_t(made), size);
+    if (!made) return kOutOfMemory;
+    return *pointer = made, 0;
   };
   TRACED(body, pointer, size);
 }
