@@ -12,6 +12,7 @@ struct Gpu {
   uint32_t node;  // the driver's number, which counts CPUs too
   uint64_t agent;
   std::string architecture, product, details;
+  bool is_hidden = false;  // by ROCR_VISIBLE_DEVICES
 };
 
 // The SDK's list, in the driver's order. Without one, the collector's is used.

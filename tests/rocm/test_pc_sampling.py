@@ -84,6 +84,20 @@ def test_stochastic_samples_have_stall_reasons_and_strays_are_counted(rocm, tran
     assert losses(path) == {"pc_samples_invalid": 1, "pc_samples_unresolved": 1}
 
 
+def test_a_hidden_gpu_is_left_alone(rocm):
+    path = rocm.run("hip('Init', 0)", "--pc-sampling", ROCR_VISIBLE_DEVICES="1")
+    assert "GPU 1 is sampled" in notes(path) and "GPU 0" not in notes(path)
+    assert losses(path) == {}
+
+
+@pytest.mark.slow
+def test_hiding_every_gpu_is_a_refusal(rocm):
+    path = rocm.run("hip('Init', 0)", "--pc-sampling", ROCR_VISIBLE_DEVICES="")
+    assert sql(path, "SELECT name, detail FROM gputap_loss") == [
+        ("pc_sampling_refused", "the program sees no AMD GPU")
+    ]
+
+
 @pytest.mark.parametrize(
     ("gpu", "flags", "interval"),
     [

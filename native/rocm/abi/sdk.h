@@ -88,6 +88,7 @@ struct Agent {
   uint32_t visibility;
   uint64_t uuid[2];
 };
+constexpr uint32_t kVisibleToHsa = 1;
 
 struct CodeObject {
   uint64_t size;

@@ -163,9 +163,12 @@ bool configure(abi::Id context) {
   }
   // To ask for samples is to accept that they are a beta feature.
   setenv("ROCPROFILER_PC_SAMPLING_BETA_ENABLED", "1", 0);
-  uint32_t device = 0;
-  for (const devices::Gpu& gpu : devices::all()) configure_gpu(context, device++, gpu.agent);
-  if (!device) state().refusals.push_back("there is no AMD GPU");
+  const std::vector<devices::Gpu> gpus = devices::all();
+  // A hidden GPU may be another job's, and all processes share its setting.
+  for (uint32_t device = 0; device < gpus.size(); ++device)
+    if (!gpus[device].is_hidden) configure_gpu(context, device, gpus[device].agent);
+  if (std::all_of(gpus.begin(), gpus.end(), [](const auto& gpu) { return gpu.is_hidden; }))
+    state().refusals.push_back("the program sees no AMD GPU");
   return has_gpu;
 }
 

@@ -174,7 +174,8 @@ void describe_agents() {
                     agent->uuid[0], agent->compute_units, agent->wave_size);
       static_cast<std::vector<devices::Gpu>*>(raw)->push_back(
           {agent->node, agent->id, agent->architecture ? agent->architecture : "",
-           agent->product ? agent->product : "", details});
+           agent->product ? agent->product : "", details,
+           !(agent->visibility & abi::kVisibleToHsa)});
     }
     return abi::kSuccess;
   };

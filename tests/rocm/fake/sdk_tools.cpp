@@ -216,6 +216,8 @@ Status rocprofiler_query_available_agents(int32_t kind, abi::OnAgents receive, s
     agent.type = node ? abi::kGpuAgent : 1;
     agent.architecture = "gfx942", agent.product = "Stand-in MI300X";
     agent.compute_units = 304, agent.wave_size = 64, agent.uuid[0] = 0xabc0 + node;
+    const std::string visible = setting("ROCR_VISIBLE_DEVICES", "0,1");
+    agent.visibility = !node || visible.find('0' + node - 1) != visible.npos ? 0xf : 0;
     list[node] = &agent;
   }
   return receive(kind, list, 3, data);
