@@ -82,7 +82,9 @@ void pause() {
 void await_work(uint64_t patience) {
   pause();
   hook::notice_rivals();
-  wait_until([] { return sdk::flush(), !issued::is_any_awaited(); }, patience);
+  if (wait_until([] { return sdk::flush(), !issued::is_any_awaited(); }, patience)) return;
+  host->lose("gpu_work_without_record", issued::abandon_pieces(),
+             "kernels and copies had not ended, or were not handed over, when the recording ended");
 }
 
 void finish() {

@@ -1,5 +1,7 @@
 #include "rocm/issued.h"
 
+#include <algorithm>
+
 #include "wire/records/gpu.h"
 
 namespace gputap::rocm::issued {
@@ -16,7 +18,12 @@ struct Slot {
 
 Slot slots[kSlots];
 std::atomic<uint64_t> last_ticket;
-std::atomic<int64_t> awaited;
+std::atomic<int64_t> awaited, open_pieces;
+
+constexpr uint64_t kTicketMask = (uint64_t{1} << 48) - 1;
+
+// Goes above the ticket, so that a piece of an earlier recording ends none of this one's.
+uint64_t recording_mark() { return uint64_t{host->recording_id() % 0xffff + 1} << 48; }
 
 }  // namespace
 
@@ -48,8 +55,20 @@ Work settle(uint64_t ticket) {
   return work;
 }
 
-bool is_any_awaited() { return awaited > 0; }
+uint64_t begin_piece(uint64_t ticket) {
+  open_pieces.fetch_add(1, kRelaxed);
+  return recording_mark() | ticket;
+}
 
-void forget_awaited() { awaited = 0; }
+Work end_piece(uint64_t number) {
+  if ((number & ~kTicketMask) == recording_mark()) open_pieces.fetch_sub(1, kRelaxed);
+  return settle(number & kTicketMask);
+}
+
+uint64_t abandon_pieces() { return std::max<int64_t>(open_pieces.exchange(0), 0); }
+
+bool is_any_awaited() { return awaited > 0 || open_pieces > 0; }
+
+void forget_awaited() { awaited = open_pieces = 0; }
 
 }  // namespace gputap::rocm::issued

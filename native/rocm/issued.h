@@ -21,6 +21,13 @@ void put(uint64_t ticket, const Work& work, bool is_awaited);
 // The work has come, or never will. A ticket that is zero or overwritten gives only `recording`.
 Work settle(uint64_t ticket);
 
+// A graph's kernels share one ticket, so the SDK's kernels and copies are also counted one by one.
+// `begin_piece` gives the number for the SDK's record, and `end_piece` settles by it.
+uint64_t begin_piece(uint64_t ticket);
+Work end_piece(uint64_t number);
+// How many have not ended. They are awaited no longer.
+uint64_t abandon_pieces();
+
 bool is_any_awaited();
 void forget_awaited();
 

@@ -66,7 +66,8 @@ def test_captured_launches_run_only_with_their_graph(either, transpose):
 def test_work_that_never_ends_is_counted(either, transpose):
     path = either.run(f"k = load('{transpose}'); launch(k); hold(1); launch(k); launch(k)")
     assert counts(path, "kernels") == {KERNEL: 1}
-    assert losses(path) == {"launches_without_gpu_record": 2}
+    by_sdk = {"gpu_work_without_record": 2} if "through rocprofiler-sdk" in notes(path) else {}
+    assert losses(path) == {"launches_without_gpu_record": 2} | by_sdk
 
 
 @pytest.mark.slow

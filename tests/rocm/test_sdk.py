@@ -64,7 +64,23 @@ def test_dropped_and_short_records_are_counted_once(rocm, transpose):
         "gpu_records_dropped": 2,
         "rocm_records_unreadable": 1,
         "launches_without_gpu_record": 3,
+        "gpu_work_without_record": 3,
     }
+
+
+def test_the_rest_of_a_graph_and_copies_in_flight_are_counted(rocm, transpose):
+    target = rocm.start(*GPUTAP, "run", "--standby", "--")
+    target.ask(f"(k := load('{transpose}')), hip('StreamBeginCapture', s := stream(), 2)")
+    target.ask("[launch(k, s) for _ in range(3)]")
+    target.ask("hip('StreamEndCapture', s, ctypes.byref(ctypes.c_uint64()))")
+    copy = "hip('MemcpyAsync', 16, 32, 4096, 1, s)"
+    finish_one = "call('hsa-runtime64', 'fake_finish_one')"
+    path = rocm.attach(target, f"hold(1), hip('GraphLaunch', 8, s), {copy}, {finish_one}")
+    assert sum(counts(path, "kernels").values()) == 1
+    assert losses(path) == {"gpu_work_without_record": 3}
+    # Those three end in the next recording, and must not pass for its own.
+    path = rocm.attach(target, f"hold(0), hold(1), {copy}")
+    assert losses(path) == {"gpu_work_without_record": 1}
 
 
 def test_a_wheels_rocm_is_found_and_the_programs_copy_wins(rocm, tmp_path):
@@ -168,7 +184,7 @@ def test_attaching_often_while_threads_launch_and_the_program_exits(rocm, transp
     target.ask(f"launch(k := load('{transpose}')), [keep_launching(k) for _ in range(3)]")
     for _ in range(4):
         path = rocm.attach(target, "wait_for_launches()")
-        assert set(losses(path)) <= {"launches_without_gpu_record"}
+        assert set(losses(path)) <= {"launches_without_gpu_record", "gpu_work_without_record"}
         streams = "SELECT count(DISTINCT stream_id) FROM kernels JOIN regions USING (stack_id)"
         assert sql(path, streams) == [(3,)]
     with rocm.attached(target):

@@ -8,6 +8,7 @@
 #include "rocm/catalog.h"
 #include "rocm/devices.h"
 #include "rocm/hook/hooks.h"
+#include "rocm/issued.h"
 #include "rocm/sdk/code_objects.h"
 #include "rocm/sdk/library.h"
 #include "rocm/sdk/pc_sampling.h"
@@ -51,8 +52,9 @@ void on_buffer(abi::Id, abi::Id, abi::RecordHeader** records, size_t count, void
   for (size_t i = 0; i < count; ++i) guarded([&] { buffer.receive(*records[i], buffer.device); });
 }
 
+// The SDK asks once for each kernel and copy.
 int give_ticket(uint64_t, abi::Id, abi::RequestKind, int32_t, uint64_t, uint64_t* external, void*) {
-  *external = calls::this_thread.ticket;
+  *external = issued::begin_piece(calls::this_thread.ticket);
   return 0;
 }
 

@@ -25,7 +25,7 @@ void send_work(Ours& work, const Theirs& record, const issued::Work& asked) {
 }
 
 void send(const abi::Dispatch& record) {
-  const issued::Work asked = issued::settle(record.external);
+  const issued::Work asked = issued::end_piece(record.external);
   const code_objects::Symbol symbol = code_objects::symbol(record.symbol);
   auto kernel = wire::make<wire::Kernel>();
   kernel.dispatch_id = record.id;
@@ -51,7 +51,7 @@ void send(const abi::Copy& record) {
   copy.target_address = record.target_address;
   copy.source_device = devices::of_agent(record.source_agent);
   copy.target_device = devices::of_agent(record.target_agent);
-  send_work(copy, record, issued::settle(record.external));
+  send_work(copy, record, issued::end_piece(record.external));
 }
 
 void send(const abi::Allocation& record) {

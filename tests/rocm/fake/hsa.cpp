@@ -70,6 +70,13 @@ extern "C" void fake_hold(bool on) {
   held.clear();
 }
 
+// Finishes the oldest work that is held.
+extern "C" void fake_finish_one() {
+  std::lock_guard lock(mutex);
+  held.front()();
+  held.erase(held.begin());
+}
+
 // Each kernel is sampled once at each such offset.
 extern "C" void fake_sample_at(const uint64_t* offsets, int count) {
   sampled_offsets.assign(offsets, offsets + count);
