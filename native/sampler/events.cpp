@@ -15,6 +15,10 @@ namespace gputap::sampler {
 namespace {
 
 constexpr size_t kStackBytes = 32 << 10;
+// With its registers, and the record of a loss that may go before it.
+constexpr size_t kSampleBytes = kStackBytes + 512;
+// PERF_FORMAT_LOST, which came with Linux 6.0.
+constexpr uint64_t kFormatLost = 1 << 4;
 constexpr size_t kSmallestRing = 128 << 10, kUsualRing = 512 << 10, kLargestRing = 4 << 20;
 constexpr size_t kAllSharedRings = 256 << 20;
 // How long we may be kept from reading before samples are lost.
@@ -50,6 +54,25 @@ Subscription::~Subscription() {
   events_.rings_.erase(ring_.get());
 }
 
+bool Subscription::writes_to(const Ring* ring) const {
+  if (ring_) return ring == ring_.get();
+  return std::any_of(events_.by_cpu_.begin(), events_.by_cpu_.end(),
+                     [&](const auto& entry) { return entry.second.get() == ring; });
+}
+
+uint64_t Subscription::take_lost() {
+  if (!events_.counts_lost()) return 0;
+  const auto lost_by = [](int event) {
+    struct {
+      uint64_t value, lost;
+    } counts;
+    return read(event, &counts, sizeof counts) == sizeof counts ? counts.lost : 0;
+  };
+  uint64_t total = ring_ ? lost_by(ring_->fd()) : 0;
+  for (const Descriptor& event : descriptors_) total += lost_by(event.get());
+  return total > lost_ ? total - std::exchange(lost_, total) : 0;
+}
+
 Events::Events(uint64_t period_ns, int epoll) : epoll_(epoll) {
   perf_event_attr& a = attributes_;
   a.size = sizeof a;
@@ -78,6 +101,8 @@ void Events::probe() {
       keep_from_child_processes(a, is_kept);
       refusal_ = open_event(a, 0, -1) ? 0 : errno;
       if (refusal_) continue;
+      a.read_format = kFormatLost;
+      if (!open_event(a, 0, -1)) a.read_format = 0;
       a.disabled = 0;
       return;
     }
@@ -178,8 +203,11 @@ const std::vector<Record>& Events::take() {
   return records_;
 }
 
-void Events::release() {
-  for (Ring* ring : rings_) ring->release();
+std::vector<const Ring*> Events::release() {
+  std::vector<const Ring*> full;
+  for (Ring* ring : rings_)
+    if (ring->release() < kSampleBytes) full.push_back(ring);
+  return full;
 }
 
 }  // namespace gputap::sampler

@@ -20,6 +20,10 @@ class Subscription {
   explicit Subscription(Events& events) : events_(events) {}
   ~Subscription();
 
+  bool writes_to(const Ring* ring) const;
+  // The records that the kernel has dropped since the last call, if it `counts_lost`.
+  uint64_t take_lost();
+
   std::vector<uint64_t> ids;
 
  private:
@@ -27,6 +31,7 @@ class Subscription {
   Events& events_;
   std::vector<Descriptor> descriptors_;
   std::unique_ptr<Ring> ring_;
+  uint64_t lost_ = 0;
 };
 
 class Events {
@@ -37,6 +42,7 @@ class Events {
   // Why the kernel refuses even an event on our own process, or zero.
   int refusal() const { return refusal_; }
   bool sees_kernel() const { return !attributes_.exclude_kernel; }
+  bool counts_lost() const { return attributes_.read_format; }
   // Otherwise only when a ring is half full.
   bool wakes_for_each() const { return attributes_.wakeup_events; }
   uint64_t period_ns() const { return attributes_.sample_period; }
@@ -48,7 +54,8 @@ class Events {
 
   // All records until now, in time order. They stay good until `release`.
   const std::vector<Record>& take();
-  void release();
+  // Returns the rings that have had no room for a sample.
+  std::vector<const Ring*> release();
 
  private:
   friend class Subscription;

@@ -29,8 +29,11 @@ bool is_same_place(const Sample& a, const Sample& b) {
 }  // namespace
 
 void Target::poll(uint64_t interval_ns) {
-  for (const auto& subscription : std::exchange(of_ended_threads_, {}))
+  for (const auto& subscription : std::exchange(of_ended_threads_, {})) {
+    count_lost(*subscription);
     for (const uint64_t id : subscription->ids) event_ids_.erase(id);
+  }
+  if (has_lost_records_) count_lost();
   const uint64_t time = now();
   if (time >= next_listing_ || tasks_.count_hint() != count_hint_) find_threads(time);
   if (time >= next_survey_) survey(time);
@@ -72,14 +75,14 @@ void Target::find_threads(uint64_t time) {
 // Often at first, when a program is still loading its libraries.
 void Target::survey(uint64_t time) {
   next_survey_ = time + std::clamp((time - started_) / 8, kMillisecond, kSecond);
+  const bool has_lost_records = std::exchange(has_lost_records_, false);
   if (threads_.empty()) return;
   const int tid = threads_.begin()->first;
   if (std::string image = tasks_.image(tid); !image.empty() && image != image_) {
     image_ = std::move(image);
     interpreter_.forget();
   }
-  if (std::exchange(has_lost_records_, false) || has_unsampled_threads_)
-    unwinder_.read_mappings(tid);
+  if (has_lost_records || has_unsampled_threads_) unwinder_.read_mappings(tid);
   if (!interpreter_.is_found())
     if (const std::string why_not = interpreter_.search(pid_); !why_not.empty())
       output.note("the process has no Python frames in its samples: " + why_not);

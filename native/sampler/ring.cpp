@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
+
 namespace gputap::sampler {
 
 std::unique_ptr<Ring> Ring::map(Descriptor& event, size_t size) {
@@ -33,6 +35,10 @@ void Ring::take(uint64_t until, std::vector<Record>& records) {
   }
 }
 
-void Ring::release() { __atomic_store_n(&page_->data_tail, taken_, __ATOMIC_RELEASE); }
+uint64_t Ring::release() {
+  const uint64_t tail = __atomic_exchange_n(&page_->data_tail, taken_, __ATOMIC_SEQ_CST);
+  const uint64_t used = __atomic_load_n(&page_->data_head, __ATOMIC_SEQ_CST) - tail;
+  return page_->data_size - std::min<uint64_t>(used, page_->data_size);
+}
 
 }  // namespace gputap::sampler

@@ -46,7 +46,8 @@ class Ring {
   int fd() const { return event_.get(); }
   // Appends the records up to this time. They stay good until `release`.
   void take(uint64_t until, std::vector<Record>& records);
-  void release();
+  // Returns the least room that the kernel has had since the last call.
+  uint64_t release();
 
  private:
   Ring(Descriptor event, void* memory)

@@ -112,10 +112,23 @@ class Sampler {
     const bool is_pacing = is_paced();
     for (const Record& record : events.take()) {
       if (is_pacing && record.header->type == PERF_RECORD_SAMPLE) pacer_.saw_sample(record.time);
+      if (record.header->type == PERF_RECORD_LOST) {
+        const std::vector<Target*> writers = writers_of(record.ring);
+        for (Target* target : writers) target->notice_lost(record, writers.size() == 1);
+        continue;
+      }
       for (const auto& [pid, target] : targets_)
         if (target->owns(record.event)) target->handle(record);
     }
-    events.release();
+    for (const Ring* full : events.release())
+      for (Target* target : writers_of(full)) target->notice_full_ring();
+  }
+
+  std::vector<Target*> writers_of(const Ring* ring) const {
+    std::vector<Target*> found;
+    for (const auto& [pid, target] : targets_)
+      if (target->writes_to(ring)) found.push_back(target.get());
+    return found;
   }
 
   uint64_t poll_interval() const {

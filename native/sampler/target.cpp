@@ -32,11 +32,6 @@ struct MapRecord {
   char path[8];
 };
 
-struct LostRecord {
-  perf_event_header header;
-  uint64_t event, count;
-};
-
 template <class Body>
 const Body& as(const Record& record) {
   return *reinterpret_cast<const Body*>(record.header);
@@ -117,13 +112,6 @@ void Target::end(int tid, uint64_t time) {
 void Target::handle(const Record& record) {
   const uint32_t type = record.header->type;
   if (type == PERF_RECORD_SAMPLE) return handle_sample(record);
-  if (type == PERF_RECORD_LOST) {
-    output.lose("cpu_samples", "gputap got too little CPU time to read them; lower the rate",
-                as<LostRecord>(record).count);
-    has_lost_records_ = true;
-    next_survey_ = 0;
-    return;
-  }
   if (type == PERF_RECORD_THROTTLE)
     return output.lose("cpu_sampling_throttled", "see kernel.perf_event_max_sample_rate");
   // Before Linux 5.13, child processes inherit events too.
@@ -204,6 +192,7 @@ bool Target::is_still_there(int tid, const Thread& thread) {
 }
 
 void Target::finish() {
+  count_lost();
   for (auto& [tid, thread] : threads_) {
     write_wait(thread);
     write_queued(thread);

@@ -18,6 +18,10 @@ class Target {
 
   bool owns(uint64_t event) const { return event_ids_.count(event); }
   void handle(const Record& record);
+  bool writes_to(const Ring* ring) const;
+  // One of its rings was full, or says that records were dropped. They may have been another's.
+  void notice_full_ring();
+  void notice_lost(const Record& record, bool is_only_writer);
   // Call about every `interval_ns`, with no record in hand.
   void poll(uint64_t interval_ns);
   bool has_unsampled_threads() const { return has_unsampled_threads_; }
@@ -48,6 +52,9 @@ class Target {
   void subscribe(int tid, Thread& thread);
   Thread& meet(int tid, uint64_t born);
   void end(int tid, uint64_t time);
+  void suspect_loss();
+  void count_lost();
+  void count_lost(Subscription& subscription);
   void handle_sample(const Record& record);
   void read_python(int tid, const Thread& thread, unwind::Memory& sampled);
   bool is_still_there(int tid, const Thread& thread);

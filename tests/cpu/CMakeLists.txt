@@ -7,6 +7,9 @@ target_link_libraries(cpu_target PRIVATE pthread ${CMAKE_DL_LIBS})
 add_executable(cpu_restricted restricted.c)
 
 if(NOT GPUTAP_SANITIZE)
+  add_library(old_kernel SHARED old_kernel.c)
+  target_link_libraries(old_kernel PRIVATE ${CMAKE_DL_LIBS})
+
   add_executable(cpu_static_target target.c)
   target_compile_definitions(cpu_static_target PRIVATE STATIC)
   target_link_options(cpu_static_target PRIVATE -static -pthread LINKER:--eh-frame-hdr)

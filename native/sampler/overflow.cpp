@@ -1,0 +1,58 @@
+// Counts the records that the kernel dropped from a full ring.
+//
+// Its own record of a loss comes only ahead of the ring's next record, so perhaps never, and bears
+// the id of whichever event writes then. So we also watch for full rings, and ask each event.
+#include <algorithm>
+
+#include "sampler/target.h"
+
+namespace gputap::sampler {
+namespace {
+
+constexpr char kCause[] = "gputap got too little CPU time to read them; lower the rate";
+
+struct LostRecord {
+  perf_event_header header;
+  uint64_t event, count;
+};
+
+}  // namespace
+
+bool Target::writes_to(const Ring* ring) const {
+  const auto writes = [&](const auto& one) { return one && one->writes_to(ring); };
+  if (is_inherited_) return !inherited_.empty() && writes(inherited_.front());
+  return std::any_of(of_ended_threads_.begin(), of_ended_threads_.end(), writes) ||
+         std::any_of(threads_.begin(), threads_.end(),
+                     [&](const auto& entry) { return writes(entry.second.subscription); });
+}
+
+void Target::notice_full_ring() {
+  suspect_loss();
+  if (!events_.counts_lost())
+    output.lose("cpu_sample_buffers_full", "samples may have been dropped; lower the rate");
+}
+
+void Target::notice_lost(const Record& record, bool is_only_writer) {
+  suspect_loss();
+  if (!events_.counts_lost() && is_only_writer)
+    output.lose("cpu_samples", kCause, reinterpret_cast<const LostRecord*>(record.header)->count);
+}
+
+// What was dropped may have told of mappings and threads.
+void Target::suspect_loss() {
+  has_lost_records_ = true;
+  next_survey_ = next_listing_ = 0;
+}
+
+void Target::count_lost() {
+  for (const auto& subscription : inherited_) count_lost(*subscription);
+  for (const auto& subscription : of_ended_threads_) count_lost(*subscription);
+  for (const auto& [tid, thread] : threads_)
+    if (thread.subscription) count_lost(*thread.subscription);
+}
+
+void Target::count_lost(Subscription& subscription) {
+  if (const uint64_t count = subscription.take_lost()) output.lose("cpu_samples", kCause, count);
+}
+
+}  // namespace gputap::sampler
