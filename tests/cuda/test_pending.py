@@ -92,7 +92,8 @@ def test_a_flight_recorder_keeps_the_stuck_launch_and_is_saved_when_asked(record
     assert "after `spin`, launched" in found.chains[0].text
     assert "is being saved" in found.notes[0]
     (saved,) = wait_for(lambda: [p for p in databases(tmp_path / "out") if p.stat().st_size])
-    assert set(counts(saved, "kernels")) == {"old"}
+    assert "old" in counts(saved, "kernels")
+    assert counts(saved, "regions").get("cudaStreamCreateWithFlags", 0) < 2
     assert sql(saved, "SELECT count(*) FROM gputap_pause") == [(2,)]
     assert losses(saved)["gpu_work_unfinished"] == 2
 

@@ -91,7 +91,7 @@ SAVED = {
     "semicolons": csv_text(kernel_rows(), delimiter=";", quoting=csv.QUOTE_MINIMAL),
     "tabs": csv_text(kernel_rows(), delimiter="\t"),
     "mark and title": "\ufeffKernels of Tuesday\r\n\r\nsep=,\r\n" + csv_text(kernel_rows()),
-    "empty rows": csv_text(kernel_rows(), lineterminator="\n,,,,,,,,,,\n\n"),
+    "empty rows": csv_text(kernel_rows(), lineterminator="\n").replace("\n", "\n,,,,,,,,,,\n\n"),
     "old mac": csv_text(kernel_rows(), lineterminator="\r"),
     "empty columns": csv_text(["", *row, "", ""] for row in kernel_rows()),
     "other order": csv_text(row[::-1] for row in kernel_rows()),
