@@ -74,6 +74,7 @@ def test_dropped_samples_are_charged_to_the_process_that_lost_them(perf, tmp_pat
 
 @pytest.mark.skipif(not OLD_KERNEL.exists(), reason="is not built with sanitizers")
 def test_an_older_kernels_full_ring_is_a_loss(perf, tmp_path):
-    loser, other = overflow(tmp_path, True, LD_PRELOAD=str(OLD_KERNEL))
+    preloads = f"{os.environ.get('LD_PRELOAD', '')} {OLD_KERNEL}"
+    loser, other = overflow(tmp_path, True, LD_PRELOAD=preloads)
     assert loser["cpu_sample_buffers_full"] > 0
     assert other["cpu_samples"] < FEW
