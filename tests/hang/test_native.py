@@ -1,10 +1,13 @@
 import os
 import select
 import signal
+from contextlib import contextmanager
 
 import pytest
 
 from gputap.capture import proc
+from gputap.hangs.holding import Holder
+from gputap.hangs.syscalls import SystemCall
 from support.hangs import C_SOURCE, OPTIMISED, WITH_FRAME_POINTERS, explain, functions, place
 from support.hostile import HOSTILE, assert_unharmed, modes
 from support.target import started, wait_for
@@ -86,6 +89,22 @@ def test_each_kind_of_wait_is_named_and_left_alone(start, program):
     assert {proc.status(target.pid, tid)["TracerPid"] for tid in before} == {"0"}
 
 
+def test_a_thread_that_is_slow_to_sleep_again_keeps_its_descriptors(start, monkeypatch):
+    held = Holder.held
+
+    @contextmanager
+    def held_and_never_scheduled_again(holder, tid):
+        with held(holder, tid) as registers:
+            yield registers
+        monkeypatch.setattr(SystemCall, "read", lambda *_: None)
+
+    monkeypatch.setattr(Holder, "held", held_and_never_scheduled_again)
+    target = start(WITH_FRAME_POINTERS, "poller")
+    _, threads = explain(target)
+    assert SystemCall.read(target.pid, target.pid) is None
+    assert "a pipe (descriptor" in threads["poller"].waiting_for
+
+
 @pytest.mark.parametrize(
     ("cases", "verdict", "state"),
     [
@@ -131,3 +150,7 @@ def test_a_hostile_program_is_unharmed(mode):
         for _ in range(3):
             assert explain(target)[0].verdict in ("busy", "polling")
         assert_unharmed(target)
+
+
+def test_a_thread_that_is_gone_has_no_status():
+    assert proc.status(os.getpid(), 2**22 + 1) == {}

@@ -69,8 +69,10 @@ def read(pid: int, name: str) -> bytes:
 
 
 def status(pid: int, tid: int | None = None) -> dict[str, str]:
+    """Empty if it is gone."""
     lines = decode_text(read(pid, "status" if tid is None else f"task/{tid}/status")).split("\n")
-    return {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}
+    pairs = (line.partition(":") for line in lines)
+    return {key: value.strip() for key, found, value in pairs if found}
 
 
 def own_id(pid: int, tid: int) -> int:

@@ -35,35 +35,19 @@ class Descriptors:
         self._target = target
         self._open_files = cache(_open_files)
 
-    def wait_of(self, tid: int, call: SystemCall, name: str) -> Wait | None:
+    def wait_of(self, call: SystemCall, name: str, polled: list[int] | None) -> Wait | None:
         if verb := _VERBS.get(name):
             kind, text = self._describe(call.integer(0))
             return Wait(kind, f"{'room in' if (name, kind) == ('write', 'pipe') else verb} {text}")
         if name not in ("poll", "select", "epoll_wait"):
             return None
-        numbers = self._polled(call, name)
-        # Once the call has returned, its list is freed memory.
-        now = SystemCall.read(self._target.pid, tid)
-        if numbers and name != "epoll_wait" and not (now and now.arguments == call.arguments):
+        if polled is None:
             return Wait("file", "one of its descriptors")
-        if not numbers:
+        if not polled:
             return Wait("sleep", "time to pass", has_timeout=True)
-        kinds, texts = zip(*map(self._describe, numbers[:_MOST_SHOWN]), strict=True)
-        more = [f"{len(numbers) - _MOST_SHOWN} more"] * (len(numbers) > _MOST_SHOWN)
+        kinds, texts = zip(*map(self._describe, polled[:_MOST_SHOWN]), strict=True)
+        more = [f"{len(polled) - _MOST_SHOWN} more"] * (len(polled) > _MOST_SHOWN)
         return Wait(kinds[0], "; or ".join([*texts, *more]))
-
-    def _polled(self, call: SystemCall, name: str) -> list[int]:
-        target = self._target
-        if name == "epoll_wait":
-            info = proc.read(target.live_id, f"fdinfo/{call.integer(0)}")
-            return sorted(map(int, _WATCHED.findall(info)))
-        if name == "poll":
-            count = min(call.arguments[1], _MOST_READ)
-            return [fd for fd in target.unpack("i4x" * count, call.arguments[0]) if fd >= 0]
-        count = min(max(call.integer(0), 0), _MOST_READ)
-        sets = [target.read(address, -(-count // 8)) for address in call.arguments[1:4]]
-        masks = [int.from_bytes(bits, "little") for bits in sets]
-        return [fd for fd in range(count) if any(mask >> fd & 1 for mask in masks)]
 
     def _describe(self, fd: int) -> tuple[WaitKind, str]:
         link = Path(f"/proc/{self._target.live_id}/fd/{fd}")
@@ -99,6 +83,24 @@ class Descriptors:
         with suppress(psutil.Error, OSError):
             return {row.fd: row for row in psutil.Process(self._target.pid).net_connections("all")}
         return {}
+
+
+def polled_by(target: Target, call: SystemCall) -> list[int] | None:
+    """Holds only if the thread is still in the call afterwards: its list may be freed memory."""
+    match call.name:
+        case "epoll_wait":
+            info = proc.read(target.live_id, f"fdinfo/{call.integer(0)}")
+            return sorted(map(int, _WATCHED.findall(info)))
+        # Only the names on its stack, which come later, tell whether a restarted call is a poll.
+        case "poll" | "restart":
+            count = min(call.arguments[1], _MOST_READ)
+            return [fd for fd in target.unpack("i4x" * count, call.arguments[0]) if fd >= 0]
+        case "select":
+            count = min(max(call.integer(0), 0), _MOST_READ)
+            sets = [target.read(address, -(-count // 8)) for address in call.arguments[1:4]]
+            masks = [int.from_bytes(bits, "little") for bits in sets]
+            return [fd for fd in range(count) if any(mask >> fd & 1 for mask in masks)]
+    return None
 
 
 def _open_file(link: Path) -> tuple[str, bool]:

@@ -55,6 +55,11 @@ class Examination:
                 recent[tid] = thread, snapshot.call
             threads[position] = thread
 
+        # A thread that was held has to run to get back into its call, which is no progress.
+        patience = time.monotonic() + _SECOND_WATCH_S
+        for tid in recent:
+            while SystemCall.read(target.pid, tid) is None and time.monotonic() < patience:
+                yield 0.001
         # These may have met their lock only while we watched.
         later = yield from watch(target, recent, _SECOND_WATCH_S if recent else 0)
         for tid, again in later.items():

@@ -12,6 +12,7 @@ from pathlib import Path
 from gputap._native.pystack import PythonFrame
 from gputap._native.unwind import Place, Unwinder
 from gputap.hangs.activity import Activity
+from gputap.hangs.descriptors import polled_by
 from gputap.hangs.holding import Holder
 from gputap.hangs.syscalls import SystemCall
 from gputap.hangs.target import Target
@@ -40,6 +41,8 @@ class Snapshot:
     call: SystemCall | None = None
     places: list[Place] = field(default_factory=list)
     is_whole: bool = False
+    polled: list[int] | None = None
+    """The descriptors that the call waits for, if it is of that kind and they are known."""
 
     @cached_property
     def native(self) -> list[tuple[Frame, Place]]:
@@ -96,7 +99,7 @@ class Camera:
     def _while_asleep(self, tid: int) -> Snapshot | None:
         if (call := SystemCall.read(self._target.pid, tid)) is None:
             return None
-        taken = Snapshot(self._python(tid), call, *self._unwinder.unwind(tid, call.registers))
+        taken = self._unwound(tid, call, call.registers)
         return taken if SystemCall.read(self._target.pid, tid) == call else None
 
     def _while_held(self, tid: int, call: SystemCall | None) -> Snapshot | None:
@@ -105,19 +108,25 @@ class Camera:
         with self._holder.held(tid) as registers:
             if registers is None or (call and registers["rsp"] != call.stack_pointer):
                 return None
-            return Snapshot(self._python(tid), call, *self._unwinder.unwind(tid, registers))
+            return self._unwound(tid, call, registers)
+
+    def _unwound(self, tid: int, call: SystemCall | None, registers: dict[str, int]) -> Snapshot:
+        python = (self._target.python_stack(tid) or [])[::-1]
+        polled = polled_by(self._target, call) if call else None
+        return Snapshot(python, call, *self._unwinder.unwind(tid, registers), polled)
 
     def _is_resumable(self, call: SystemCall) -> bool:
         descriptor = f"/proc/{self._target.live_id}/fd/{call.integer(0)}"
         return call.is_resumable or (call.name == "read" and Path(descriptor).is_fifo())
 
-    def _python(self, tid: int) -> list[PythonFrame]:
-        return (self._target.python_stack(tid) or [])[::-1]
-
 
 def glance(target: Target, tid: int) -> Snapshot:
     """With no native stack."""
-    return Snapshot((target.python_stack(tid) or [])[::-1], SystemCall.read(target.pid, tid))
+    taken = Snapshot((target.python_stack(tid) or [])[::-1], SystemCall.read(target.pid, tid))
+    polled = polled_by(target, taken.call) if taken.call else None
+    if polled is not None and SystemCall.read(target.pid, tid) == taken.call:
+        taken.polled = polled
+    return taken
 
 
 def is_in(libraries: re.Pattern[str], frame: Frame) -> bool:

@@ -48,7 +48,7 @@ class Waits:
             case "open" | "openat":
                 path = self._target.read(call.arguments[name == "openat"], 4096).partition(b"\0")[0]
                 return Wait("file", f"{decode_text(path)} to open")
-        if wait := self._descriptors.wait_of(tid, call, name):
+        if wait := self._descriptors.wait_of(call, name, snapshot.polled):
             return wait
         what = "a page fault" if name == "fault" else f"system call {name}"
         inside = decode_text(proc.read(self._target.pid, f"task/{tid}/wchan")).strip("0\n")
