@@ -1,18 +1,15 @@
 #include "cuda/activity.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstdlib>
 #include <vector>
 
+#include "cuda/buffers.h"
+
 namespace gputap::cuda::activity {
 namespace {
 
-constexpr size_t kSmallestBuffer = 4 << 10, kLargestBuffer = 1 << 20;
 constexpr int64_t kClockToleranceNs = 1'000'000'000;
 
 struct Enabled {
@@ -22,9 +19,7 @@ struct Enabled {
 };
 
 std::atomic<uint64_t> started_ns;
-std::atomic<bool> is_clock_given_up, is_forcing;
-std::atomic<int> buffers_out;
-std::atomic<size_t> recent_bytes;
+std::atomic<bool> is_clock_given_up;
 
 // A callback cannot be taken back, so for the next tool it plays CUPTI's own clock.
 uint64_t timestamp() {
@@ -38,25 +33,7 @@ bool clock_is_ours() {
   return std::abs(int64_t(time - host->now())) < kClockToleranceNs;
 }
 
-// A flush withholds a buffer until all its work has ended. So buffers are sized to fill several
-// times a second: a kill loses little, and a fast program does not pay for many small ones.
-void lend_buffer(uint8_t** buffer, size_t* size, size_t* most_records) {
-  *size = std::clamp(recent_bytes / 2 & ~size_t{4095}, kSmallestBuffer, kLargestBuffer);
-  *buffer = static_cast<uint8_t*>(std::malloc(*size));
-  *most_records = 0;
-  if (!*buffer) *size = 0;
-  buffers_out += *buffer != nullptr;
-}
-
-// A call that is under way may yet write to its record. So the pages go, and the address stays.
-void retire(uint8_t* buffer, size_t size) {
-  const uintptr_t page = getpagesize(), start = (uintptr_t(buffer) + page - 1) & -page;
-  const uintptr_t end = (uintptr_t(buffer) + size) & -page;
-  if (start < end) madvise(reinterpret_cast<void*>(start), end - start, MADV_DONTNEED);
-}
-
 void take_buffer(CUcontext context, uint32_t stream, uint8_t* buffer, size_t size, size_t used) {
-  recent_bytes += used;
   CUptiResult ending = CUPTI_ERROR_MAX_LIMIT_REACHED;
   try {
     CUpti_Activity* record = nullptr;
@@ -69,12 +46,7 @@ void take_buffer(CUcontext context, uint32_t stream, uint8_t* buffer, size_t siz
              "a record in them was incomplete, which hides those after it");
   if (size_t dropped = 0; cupti.ActivityGetNumDroppedRecords(context, stream, &dropped) == 0)
     host->lose("gpu_records_dropped", dropped, "CUPTI had no buffer for them");
-  if (!buffer) return;
-  // One that comes back after a forced flush is no longer counted.
-  for (int out = buffers_out; out > 0 && !buffers_out.compare_exchange_weak(out, out - 1);) {
-  }
-  if (is_forcing || ending != CUPTI_ERROR_MAX_LIMIT_REACHED) return retire(buffer, size);
-  std::free(buffer);
+  buffers::take_back(buffer, size, used, ending == CUPTI_ERROR_MAX_LIMIT_REACHED);
 }
 
 std::vector<CUpti_ActivityKind> wanted_kinds() {
@@ -101,7 +73,8 @@ std::string enable(bool is_late) {
     started_ns = host->now();
     is_clock_given_up = false;
     CUptiResult result = cupti.ActivityRegisterTimestampCallback(timestamp);
-    if (result == CUPTI_SUCCESS) result = cupti.ActivityRegisterCallbacks(lend_buffer, take_buffer);
+    if (result == CUPTI_SUCCESS)
+      result = cupti.ActivityRegisterCallbacks(buffers::lend, take_buffer);
     if (result != CUPTI_SUCCESS) return "CUPTI refuses to trace: " + explain(result);
     // They would add GPU work to every event record.
     if (cupti.ActivityEnableCudaEventDeviceTimestamps)
@@ -136,14 +109,12 @@ void disable() {
 
 void flush() {
   if (!is_displaced()) cupti.ActivityFlushAll(0);
-  recent_bytes = recent_bytes / 2;
+  buffers::count_flush();
 }
 
 void flush_all() {
-  is_forcing = true;
+  const buffers::Recall recall;
   if (!is_displaced()) cupti.ActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
-  is_forcing = false;
-  buffers_out = 0;
 }
 
 void give_up_clock() {
@@ -151,7 +122,7 @@ void give_up_clock() {
   forever<Enabled>().recording = 0;
 }
 
-bool has_work_in_flight() { return buffers_out > 0 && !is_displaced(); }
+bool has_work_in_flight() { return buffers::are_any_out() && !is_displaced(); }
 
 // CUPTI tells nobody when its callbacks are replaced, but such tools bring their own clock too.
 bool is_displaced() { return forever<Enabled>().clock_is_ours && !clock_is_ours(); }

@@ -1,4 +1,4 @@
-// CUPTI's records of GPU work: which kinds are on, and the buffers that carry them.
+// CUPTI's records of GPU work: which kinds are on, their clock, and their flushing.
 #pragma once
 
 #include "cuda/library.h"

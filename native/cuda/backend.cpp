@@ -2,6 +2,7 @@
 #include <mutex>
 
 #include "cuda/activity.h"
+#include "cuda/buffers.h"
 #include "cuda/callbacks.h"
 #include "cuda/hold.h"
 #include "cuda/pc_sampling.h"
@@ -41,6 +42,7 @@ bool can_finalize() { return !life().must_stay && !settings.saw_graph; }
 // Under the lock. Finalising is safe only as a call of the program ends.
 void release(bool finalize) {
   if (finalize) {
+    const buffers::Recall recall;
     cupti.Finalize();
     callbacks::forget_subscription();
   } else {

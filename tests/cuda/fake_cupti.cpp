@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
@@ -27,6 +29,17 @@ const std::map<uint32_t, const char*>& names(CUpti_CallbackDomain domain) {
 #include "driver_names.inc"
   };
   return domain == CUPTI_CB_DOMAIN_RUNTIME_API ? *runtime : *driver;
+}
+
+// The records may belong to calls that are under way, which go on to read and write them.
+void return_early(const Buffer& buffer) {
+  const std::string before(buffer.bytes, buffer.bytes + buffer.used);
+  mallopt(M_PERTURB, 0xa5);  // makes `free` overwrite it
+  state().complete(nullptr, 0, buffer.bytes, buffer.size, buffer.used);
+  mallopt(M_PERTURB, 0);
+  require(!std::memcmp(before.data(), buffer.bytes, buffer.used),
+          "a buffer that was returned early has been freed or cleared");
+  std::memset(buffer.bytes, 0xff, kStride);
 }
 
 template <class Action>
@@ -114,6 +127,7 @@ CUptiResult cuptiFinalize() {
   require(!state().is_capturing && !state().is_sampling, "finalised while capturing or sampling");
   cuptiUnsubscribe(nullptr);
   return locked([](State& s) {
+    for (const Buffer& buffer : s.buffers) return_early(buffer);
     s.kinds.clear(), s.buffers.clear();
     s.request = nullptr, s.clock = nullptr;
     s.is_initialized = false, s.correlation = 0;
@@ -154,12 +168,12 @@ CUptiResult cuptiActivityFlushAll(uint32_t is_forced) {
   return locked([&](State& s) {
     for (size_t left = s.buffers.size(); left--; s.buffers.pop_front()) {
       const Buffer buffer = s.buffers.front();
-      if (is_forced || buffer.unfinished.empty())
+      if (is_forced)
+        return_early(buffer);
+      else if (buffer.unfinished.empty())
         s.complete(nullptr, 0, buffer.bytes, buffer.size, buffer.used);
       else
         s.buffers.push_back(buffer);
-      // As a call that is under way might. If the buffer was freed, the heap is now corrupt.
-      if (is_forced) std::memset(buffer.bytes, 0xff, kStride);
     }
   });
 }

@@ -23,12 +23,14 @@ def test_detach_finalizes_and_attach_works_again(target, tmp_path):
         assert "CUPTI" not in notes(path)
 
 
-def test_an_idle_program_is_released_at_its_next_call(target, tmp_path):
+# A launch also leaves a buffer for the shutdown to return.
+@pytest.mark.parametrize("call", ["synchronize(7, None)", "launch(b'k', 7)"])
+def test_an_idle_program_is_released_at_its_next_call(target, call, tmp_path):
     with attached(target.pid, tmp_path, "--pc-sampling"):
         target.ask("launch(b'k', 7)")
     assert "next CUDA work" in notes(only_database(tmp_path))
     assert target.ask("is_sampling()") == "1"
-    target.ask("synchronize(7, None), synchronize(7, None)")
+    target.ask(f"{call}, {call}")
     assert target.ask("is_sampling(), is_initialized()") == "(0, 0)"
 
 
