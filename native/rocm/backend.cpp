@@ -83,6 +83,7 @@ void await_work(uint64_t patience) {
   pause();
   hook::notice_rivals();
   if (wait_until([] { return sdk::flush(), !issued::is_any_awaited(); }, patience)) return;
+  sdk::stay_attached();
   host->lose("gpu_work_without_record", issued::abandon_pieces(),
              "kernels and copies had not ended, or were not handed over, when the recording ended");
 }

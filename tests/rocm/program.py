@@ -80,6 +80,13 @@ def sample_at(*offsets):
     )
 
 
+def inherited(name):
+    """By a program that is started with the C library's environment."""
+    getenv = ctypes.CDLL(None).getenv
+    getenv.restype = ctypes.c_char_p
+    return getenv(name.encode())
+
+
 def hold(on):
     call("hsa-runtime64", "fake_hold", on)
 

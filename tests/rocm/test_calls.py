@@ -92,6 +92,23 @@ def test_hip_profiler_start_opens_the_capture_range(either, transpose):
     assert counts(path, "regions") == {"hipModuleLaunchKernel": 2, "hipProfilerStop": 1}
 
 
+def test_work_that_ends_after_the_capture_range_is_kept_and_later_work_is_not(either, transpose):
+    path = either.run(
+        f"k = load('{transpose}'); hip('ProfilerStart'); hold(1); launch(k); launch(k)\n"
+        "hip('ProfilerStop'); launch(k); hold(0); launch(k)",
+        *("--capture-range", "cudaProfilerApi"),
+    )
+    assert counts(path, "kernels") == {KERNEL: 2}
+    assert losses(path) == {}
+
+
+def test_copies_are_recorded_without_kernels(either, transpose):
+    script = f"launch(load('{transpose}')); hip('MemcpyAsync', 16, 32, 4096, 1, 0)"
+    path = either.run(script, "--memory-copy-trace")
+    assert sql(path, "SELECT size FROM memory_copies") == [(4096,)]
+    assert counts(path, "kernels") == {}
+
+
 @pytest.mark.slow
 def test_a_forked_child_has_only_its_own_records(either, transpose):
     out = either.run_all(

@@ -155,9 +155,19 @@ def test_amds_attach_and_re_attach(rocm, transpose, fill, has_attacher):
         assert "by AMD's attach" in notes(path)
         assert losses(path) == {}
         assert target.ask("sdk('fake_is_attached') & 1, sdk('fake_contexts_on')") == "(0, 1)"
+        # It would name a file that may be gone, and that aborts a child that uses the GPU.
+        assert target.ask("inherited('ROCP_TOOL_LIBRARIES')") == "None"
         target.ask(f"(k := load('{fill}'))")
     served = "call('rocprofiler-sdk-attach', 'fake_attaches_served')"
     assert target.ask(served) == str(int(has_attacher))
+
+
+def test_amds_detach_is_left_out_once_work_has_not_ended(rocm, transpose):
+    target = rocm.start(ROCP_TOOL_ATTACH="1")
+    target.ask(f"(k := load('{transpose}'))")
+    assert "stays attached" in notes(rocm.attach(target, "hold(1), launch(k)"))
+    assert counts(rocm.attach(target, "hip('Init', 0)"), "regions") == {"hipInit": 1}
+    assert target.ask("sdk('fake_is_attached') & 1, sdk('fake_contexts_on')") == "(1, 1)"
 
 
 def test_a_late_start_takes_calls_from_the_sdk_and_work_from_the_hook(rocm, transpose):

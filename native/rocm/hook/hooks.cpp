@@ -6,6 +6,7 @@
 #include "rocm/calls.h"
 #include "rocm/catalog.h"
 #include "rocm/hook/slot.h"
+#include "rocm/issued.h"
 #include "rocm/libraries.h"
 #include "rocm/markers.h"
 #include "rocm/sdk/start.h"
@@ -105,13 +106,18 @@ bool follow_call(uint32_t operation, abi::HookedCall& call) {
 
 bool follow_work(uint32_t operation, const void* data) {
   if (settings.sdk_has_work.load(kRelaxed) && settings.sdk_has_calls.load(kRelaxed)) return false;
-  const bool is_chosen = operation == abi::kKernelWork ? settings.kernels.load(kRelaxed)
-                         : operation == abi::kCopyWork ? settings.copies.load(kRelaxed)
-                                                       : false;
+  const bool is_running = settings.is_running.load(kRelaxed);
+  const bool kernels = settings.kernels.load(kRelaxed), copies = settings.copies.load(kRelaxed);
+  const bool is_kernel = operation == abi::kKernelWork;
+  const bool is_chosen = is_kernel ? kernels : operation == abi::kCopyWork && copies;
   // Null asks whether to time the work. Newer releases pass 1 to say that a record will follow.
-  if (is_chosen && uintptr_t(data) > 1)
-    send_work(operation, *static_cast<const abi::HookedWork*>(data));
-  return is_chosen && settings.is_running.load(kRelaxed);
+  if (is_chosen && uintptr_t(data) > 1) {
+    const auto& work = *static_cast<const abi::HookedWork*>(data);
+    if (is_running || work.correlation) send_work(operation, work);
+  }
+  // From 6.2 on, HIP asks about kernels again as any work ends, and drops the record at a no.
+  if (is_kernel) return (kernels || copies) && (is_running || issued::is_any_awaited());
+  return is_chosen && is_running;
 }
 
 int on_hip(uint32_t domain, uint32_t operation, void* data) {

@@ -21,9 +21,10 @@ enum Way { kBeforeRuntime, kByAttach, kLate };
 constexpr uint32_t kFirstWithLateStart = 10300;
 // Only variables that begin so are carried over by AMD's attach library.
 constexpr char kAgentVariable[] = "ROCP_GPUTAP_AGENT";
+constexpr char kToolsVariable[] = "ROCP_TOOL_LIBRARIES";
 
 std::atomic<Way> way{kBeforeRuntime};
-std::atomic<bool> has_tried, is_configured, has_started, is_attached;
+std::atomic<bool> has_tried, is_configured, has_started, is_attached, must_stay_attached;
 // The worker is inside gputap_backend_v1, and the agent starts the recording itself afterwards.
 thread_local bool is_worker;
 
@@ -58,7 +59,7 @@ bool open_program_sdk() {
 // PyTorch, for one, exports the function.
 bool will_start_anyway() {
   for (const char* name :
-       {"ROCP_TOOL_LIBRARIES", "ROCPROFILER_REGISTER_LIBRARY", "ROCPROFILER_REGISTER_FORCE_LOAD"})
+       {kToolsVariable, "ROCPROFILER_REGISTER_LIBRARY", "ROCPROFILER_REGISTER_FORCE_LOAD"})
     if (const char* value = secure_getenv(name); value && *value) return true;
   return is_exported_by_another("rocprofiler_configure");
 }
@@ -85,14 +86,25 @@ void find_attach_functions() {
     }
 }
 
+// AMD's attach names us there for good. Our file may be gone by the time that a child of the
+// program uses the GPU, and the SDK aborts on a tool that it cannot open.
+void leave_tools_variable() {
+  const char* tools = std::getenv(kToolsVariable);
+  if (tools && std::strcmp(tools, library_of(&way)) == 0) unsetenv(kToolsVariable);
+}
+
 // This is the call that AMD's attach library has its thread make. Made from inside, it needs no
 // ptrace, and it is undone even if the collector is killed.
 void attach() {
   const uint32_t no_variables = 0;
+  const char* tools = std::getenv(kToolsVariable);
+  const std::string programs_tools = tools ? tools : "";
   if (!is_configured) way = kByAttach;
   host->in_vendor_tool(true);
   const int status = attach_tool(&no_variables, library_of(&way));
   host->in_vendor_tool(false);
+  leave_tools_variable();
+  if (tools) setenv(kToolsVariable, programs_tools.c_str(), 0);
   if (!is_attached)
     fail("AMD's attach failed with status " + std::to_string(status) +
          ", as it does once another tool has attached");
@@ -136,6 +148,7 @@ int initialize(void*, void*) {
 
 int on_attach(void*, abi::Id*, uint64_t, void*) {
   is_attached = true;
+  leave_tools_variable();
   guarded(follow_settings);
   return 0;
 }
@@ -170,8 +183,14 @@ void start_in_running_program(bool can_wait) {
   is_worker = false;
 }
 
+void stay_attached() { must_stay_attached = true; }
+
 void detach() {
   if (!is_attached || !detach_tool) return;
+  if (must_stay_attached)
+    return host->note("detach",
+                      "AMD's detach waits for the GPU with no limit, and some work had not ended. "
+                      "So rocprofiler-sdk stays attached");
   detach_tool();
   // The SDK has stopped every context, also the one that follows code objects for the next attach.
   follow_settings();
@@ -201,12 +220,13 @@ GPUTAP_EXPORT abi::Tool* rocprofiler_configure(uint32_t, const char*, uint32_t,
   using namespace sdk;
   static abi::Tool tool{sizeof tool, initialize, [](void*) { guarded(on_finalize); }, nullptr};
   if (!host && !gputap::find_host()) bring_agent();
-  if (!host && !(host = gputap::find_host())) return nullptr;
+  if (!host && !(host = gputap::find_host())) return leave_tools_variable(), nullptr;
   // The copy that calls is the one that the program uses.
   const char* caller = library_of(__builtin_return_address(0));
   bool is_usable = false;
   guarded([&] { is_usable = !fail(open_library(caller)); });
-  if (!is_usable || is_configured.exchange(true)) return nullptr;
+  if (!is_usable) return leave_tools_variable(), nullptr;
+  if (is_configured.exchange(true)) return nullptr;
   client->name = "gputap";
   return &tool;
 }

@@ -12,6 +12,8 @@ void start_before(const std::string& runtime);
 void start_in_running_program(bool can_wait);
 // Ends AMD's attach, if that is how we came.
 void detach();
+// For good, since no later recording can tell whether the work that was left has ended.
+void stay_attached();
 
 bool is_started();
 std::string why_not_started();

@@ -70,7 +70,9 @@ int enqueue(const Work& work, Stream* stream) {
     abi::HookedWork record{abi::kWorkDomain, 0x11f5, operation, id,          done.start,
                            done.end,         kNode,  3,         {done.bytes}};
     if (done.object) record.kernel = done.object->kernel.c_str();
-    if (const abi::Tracer now = tracer) now(abi::kWorkDomain, operation, &record);
+    // From 6.2 on, HIP asks again as work ends, and about kernels whatever the work is.
+    if (const abi::Tracer now = tracer; now && !now(abi::kWorkDomain, abi::kKernelWork, nullptr))
+      now(abi::kWorkDomain, operation, &record);
   });
   return 0;
 }

@@ -70,6 +70,11 @@ extern "C" void fake_hold(bool on) {
   held.clear();
 }
 
+extern "C" bool fake_has_work() {
+  std::lock_guard lock(mutex);
+  return !held.empty();
+}
+
 // Finishes the oldest work that is held.
 extern "C" void fake_finish_one() {
   std::lock_guard lock(mutex);

@@ -61,6 +61,7 @@ void fake_hand_over_all() {
 int rocprofiler_register_attach(const char* environment, const char* tool) {
   std::lock_guard lock(mutex);
   if (!is_prepared || (!attached_tool.empty() && attached_tool != tool)) return 1;
+  setenv("ROCP_TOOL_LIBRARIES", tool, 1);
   uint32_t count;
   std::memcpy(&count, environment, sizeof count);
   for (const char* name = environment + sizeof count; count--;) {

@@ -121,6 +121,9 @@ int fake_attach() {
 
 int fake_detach() {
   require(std::exchange(is_attached, false), "only an attach is ended");
+  void* hsa = dlopen("libhsa-runtime64.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  require(!reinterpret_cast<bool (*)()>(dlsym(hsa, "fake_has_work"))(),
+          "a detach waits for the GPU's work with no limit");
   for (size_t i = 0; i < tools.size(); ++i) {
     if (!tools[i].attachable) continue;
     stop_contexts(i + 1);
