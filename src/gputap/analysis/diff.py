@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +17,8 @@ _STANDARD_ERRORS = 3
 # Clocks and temperature move whole runs by about this much, however steady each one is.
 _DRIFT = 0.01
 _LEAST_SHARE = 0.01
+_GROWN = ("slower", "unsure", "more calls")
+_BY_COUNT = {"slower": "more calls", "faster": "fewer calls"}
 _NONE = np.empty(0, np.int64)
 
 
@@ -24,6 +26,7 @@ _NONE = np.empty(0, np.int64)
 class Change:
     """Totals. `verdict` is slower, faster, noise, new, gone, or unsure when there is one call each.
 
+    It is "more calls" or "fewer calls" when their number alone explains the change.
     `noise_ns` is how far the total could move by chance, if that can be told.
     """
 
@@ -55,7 +58,7 @@ class Diff:
         for total in (total for total in self.totals if total.name in lists):
             least = _LEAST_SHARE * total.after_ns
             found += [total, *(c for c in getattr(self, total.name) if c.after_ns >= least)]
-        return [c for c in found if c.verdict in ("slower", "unsure") and 100 * c.growth > percent]
+        return [c for c in found if c.verdict in _GROWN and 100 * c.growth > percent]
 
 
 def diff(before: Sequence[ProcessTrace], after: Sequence[ProcessTrace]) -> Diff:
@@ -88,7 +91,17 @@ def _durations(processes: Sequence[ProcessTrace]) -> dict[str, dict[str, Ints]]:
 
 def _change(name: str, before: Ints, after: Ints) -> Change:
     totals = int(before.sum()), int(after.sum())
-    return _judged(name, totals, (len(before), len(after)), _noise(before, after))
+    change = _judged(name, totals, (len(before), len(after)), _noise(before, after))
+    if change.verdict not in _BY_COUNT or len(before) == len(after):
+        return change
+    scaled = (before * (len(after) / len(before))).round().astype(np.int64)
+    at_equal_calls = int(scaled.sum()), change.after_ns
+    each = _judged(name, at_equal_calls, (len(before), len(after)), _noise(scaled, after))
+    return change if each.verdict == change.verdict else _by_count(change)
+
+
+def _by_count(change: Change) -> Change:
+    return replace(change, verdict=_BY_COUNT[change.verdict])
 
 
 def _noise(before: Ints, after: Ints) -> float | None:
@@ -108,7 +121,10 @@ def _total(name: str, changes: Sequence[Change]) -> Change:
     before, after, before_calls, after_calls = map(sum, zip(*fields, strict=True))
     noises = [change.noise_ns for change in changes if change.noise_ns is not None]
     noise = math.hypot(*noises) if noises else None
-    return _judged(name, (before, after), (before_calls, after_calls), noise)
+    total = _judged(name, (before, after), (before_calls, after_calls), noise)
+    verdicts = {change.verdict for change in changes}
+    is_by_count = _BY_COUNT.get(total.verdict) in verdicts and total.verdict not in verdicts
+    return _by_count(total) if is_by_count else total
 
 
 def _judged(
