@@ -44,8 +44,9 @@ uint32_t LaterStack::agreement(const Sample& sample, unwind::Memory& sampled) co
   // Neither changes until the call returns.
   const unwind::Frame& frame = frames[*evaluator];
   bool is_in_call = std::all_of(frame.saved_at.begin(), frame.saved_at.end(), is_same);
-  for (uint64_t at = frame.stack_pointer; at < frames[*evaluator + 1].stack_pointer; at += kWord)
-    is_in_call &= is_same(at);
+  const uint64_t end = frames[*evaluator + 1].stack_pointer;
+  for (uint64_t at = frame.stack_pointer; is_in_call && at < end; at += kWord)
+    is_in_call = is_same(at);
   return Flags::kCallersAgree | (is_in_call ? Flags::kLeafAgrees : 0);
 }
 

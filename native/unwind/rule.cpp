@@ -51,7 +51,8 @@ std::optional<Rule> Rule::find(Dwarf_CFI* tables, uint64_t address) {
     if (number == kStackPointer || dwarf_frame_register(frame, number, room, &steps, &count) != 0)
       continue;
     if (count == 0) {
-      rule.is_outermost = number == kProgramCounter;
+      // With no steps at all it is "the same value", and else "undefined".
+      rule.is_outermost = number == kProgramCounter && steps;
       continue;
     }
     Expression expression = copied();

@@ -6,6 +6,11 @@ target_link_libraries(cpu_target PRIVATE pthread ${CMAKE_DL_LIBS})
 
 add_executable(cpu_restricted restricted.c)
 
+if(GPUTAP_WITH_SAMPLER)
+  add_executable(frame_holding frame_holding.cpp)
+  target_link_libraries(frame_holding PRIVATE unwinder)
+endif()
+
 if(NOT GPUTAP_SANITIZE)
   add_library(old_kernel SHARED old_kernel.c)
   target_link_libraries(old_kernel PRIVATE ${CMAKE_DL_LIBS})

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -140,3 +141,9 @@ def test_a_static_program_is_sampled_with_no_agent(tmp_path):
         assert under("main", under("three_quarters", samples(database)))
         assert "agent_refused" in losses(database)
     assert {sample.tid for sample in under("worker", samples(attach))} == {tid}
+
+
+@pytest.mark.parametrize(("address", "frame"), [(0x1080, 0), (2**40, -1), (2**46 + 8, 2)])
+def test_no_frame_spans_the_gap_between_a_handlers_stack_and_its_threads(address, frame):
+    words = map(str, [address, 0x1000, 0x1100, 2**46, 2**46 + 0x100])
+    assert int(subprocess.check_output([BUILT / "cpu" / "frame_holding", *words])) == frame
