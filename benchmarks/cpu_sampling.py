@@ -24,7 +24,7 @@ import numpy as np
 
 ROOT = Path(__file__).resolve().parents[1]
 GPUTAP = [sys.executable, "-m", "gputap"]
-ROUNDS, SECONDS = 15, 0.8
+ROUNDS, SECONDS = 60, 0.8
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
 Program = subprocess.Popen[str]
 
