@@ -1,5 +1,6 @@
 """GPUTAP_CYCLES=100 makes these the soak that docs/performance.md reports."""
 
+import itertools
 import os
 import signal
 import sys
@@ -50,14 +51,22 @@ def test_attach_samples_a_program_whose_modules_were_loaded_long_before(transpos
     print(total)
 
 
-@pytest.mark.parametrize("mode", ["chain", "capture", "threads"])
-def test_toggling_changes_no_result(workloads, mode, tmp_path):
+TURNS = {
+    "plain": [{}],
+    "sync_ids": [{"sync_ids": True}],
+    "mixed": [{}, {"sync_ids": True}, {}, {"pc_sampling": True}],
+}
+
+
+@pytest.mark.parametrize(
+    ("mode", "turns"),
+    [*(("chain", turns) for turns in TURNS), ("capture", "mixed"), ("threads", "mixed")],
+)
+def test_toggling_changes_no_result(workloads, mode, turns, tmp_path):
+    options = itertools.islice(itertools.cycle(TURNS[turns]), CYCLES)
     with started(workloads, mode) as target:
         target.read_line()
-        spools = [
-            record(target.pid, tmp_path, 0.1, sync_ids=n % 4 == 1, pc_sampling=n % 4 == 3)
-            for n in range(CYCLES)
-        ]
+        spools = [record(target.pid, tmp_path, 0.1, **chosen) for chosen in options]
         ends_well(target)
     assert all(counts(path, "kernels") for found in spools for path in finish_spools(found))
 
