@@ -1,4 +1,4 @@
-// Guesses when the next sample will be there, at rates where the kernel does not wake us for each.
+// Guesses when the next sample will be there, so that the kernel need not wake us for it.
 #pragma once
 
 #include <algorithm>
@@ -18,11 +18,17 @@ class Pacer {
     latest_ = time;
   }
 
-  uint64_t next(uint64_t time) {
+  // The end of time if none is expected.
+  uint64_t due(uint64_t time) {
     while (!due_.empty() && due_.front() <= time) due_.pop_front();
+    return due_.empty() ? UINT64_MAX : due_.front();
+  }
+
+  // When to look, at rates where the kernel wakes us for none.
+  uint64_t next(uint64_t time) {
     // Nothing tells when a thread that waits now and then is due.
     const uint64_t anyway = time + (time < latest_ + kIdleNs ? kGapNs : period_ns_);
-    return due_.empty() ? anyway : std::min(due_.front(), anyway);
+    return std::min(due(time), anyway);
   }
 
  private:

@@ -3,6 +3,7 @@
 // It runs in the collector, since Yama lets only a program's ancestors read its memory.
 #include <signal.h>
 #include <sys/epoll.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
@@ -26,6 +27,9 @@ constexpr uint64_t kShortestWaitPeriodNs = 10 * kMillisecond;
 // The kernel's timer cannot jitter. An odd period keeps it out of step with a program's round one;
 // it is the shorter, since programs overshoot theirs.
 constexpr double kDetuning = 0.98371;
+// Waking us can cost the program more than its sample does. So from this long before one is due we
+// sleep by the clock, which leaves the kernel nobody to wake.
+constexpr uint64_t kNapNs = 250'000;
 
 // Never closed: names are read through these descriptors when the spools are ingested.
 unwind::CodeFiles& code_files() {
@@ -43,7 +47,10 @@ void ask_for_prompt_wakeups() {
     uint64_t runtime, deadline, period;
   } wish{sizeof wish, SCHED_OTHER, 0, getpriority(PRIO_PROCESS, 0), 0, kMillisecond / 10, 0, 0};
   syscall(SYS_sched_setattr, 0, &wish, 0);
+  prctl(PR_SET_TIMERSLACK, 1);
 }
+
+timespec as_timespec(uint64_t time) { return {time_t(time / kSecond), long(time % kSecond)}; }
 
 class Sampler {
  public:
@@ -94,11 +101,21 @@ class Sampler {
     ask_for_prompt_wakeups();
     for (epoll_event ready[64];;) {
       epoll_wait(epoll_.get(), ready, std::size(ready), -1);
-      const std::lock_guard lock(mutex_);
+      std::unique_lock lock(mutex_);
       if (is_ending_) return;
       drain();
       if (now() >= next_poll_) poll();
-      wake_at(is_paced() ? std::min(next_poll_, pacer_.next(now())) : next_poll_);
+      const uint64_t time = now(), due = pacer_.due(time);
+      if (!events.wakes_for_each()) {
+        wake_at(is_paced() ? std::min(next_poll_, pacer_.next(time)) : next_poll_);
+      } else if (due - kNapNs > time) {
+        wake_at(std::min(next_poll_, due - kNapNs));
+      } else {
+        wake_at(next_poll_);
+        lock.unlock();
+        const timespec until = as_timespec(due);
+        clock_nanosleep(CLOCK_BOOTTIME, TIMER_ABSTIME, &until, nullptr);
+      }
     }
   }
 
@@ -109,7 +126,7 @@ class Sampler {
   }
 
   void drain() {
-    const bool is_pacing = is_paced();
+    const bool is_pacing = events.wakes_for_each() || is_paced();
     for (const Record& record : events.take()) {
       if (is_pacing && record.header->type == PERF_RECORD_SAMPLE) pacer_.saw_sample(record.time);
       if (record.header->type == PERF_RECORD_LOST) {
@@ -154,7 +171,7 @@ class Sampler {
 
   void wake_at(uint64_t time) {
     if (std::exchange(timer_set_to_, time) == time) return;
-    const itimerspec when{{}, {time_t(time / kSecond), long(time % kSecond)}};
+    const itimerspec when{{}, as_timespec(time)};
     timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &when, nullptr);
   }
 
