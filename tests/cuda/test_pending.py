@@ -122,9 +122,10 @@ def test_hang_puts_the_chain_on_its_thread(recorded):
 
 
 def test_hang_after_reports_a_program_that_stops_getting_on(recorded):
-    run, pid = recorded("--hang-after", "1s", stderr=subprocess.PIPE)
+    run, _ = recorded("--hang-after", "1s", stderr=subprocess.PIPE)
     run.ask(f"{CHAIN}, block(8)")
     lines = iter(lambda: run.read_line(run.process.stderr), None)
     assert next(lines) == "gputap: no progress for 1.00 s:"
-    # What the report holds depends on how much `hang` can read within its time limit.
-    assert any(line.startswith(f"Process {pid} ") for line in lines)
+    # On a crowded machine, `hang` may reach its time limit first, and must then say so.
+    answer = "which waits for an event recorded on stream 3|time ran out before"
+    assert any(re.search(answer, line) for line in lines)
