@@ -16,12 +16,13 @@
 #define APART __attribute__((noinline))
 
 static atomic_int interruptions;
+static long quarter_ms = 1;
 
-APART void three_quarters(void) { spin(3000); }
-APART void one_quarter(void) { spin(1000); }
+APART void three_quarters(void) { spin(3000 * quarter_ms); }
+APART void one_quarter(void) { spin(1000 * quarter_ms); }
 
 APART void split(long milliseconds) {
-  for (long i = 0; i < milliseconds / 4; ++i) {
+  for (long i = 0; i < milliseconds / 4 / quarter_ms; ++i) {
     three_quarters();
     one_quarter();
   }
@@ -75,6 +76,7 @@ int main(void) {
   for (long number; fgets(line, sizeof line, stdin);) {
     void* answer = NULL;
     sscanf(line, "%31s %ld %31s %3999[^\n]", command, &number, name, path);
+    if (!strcmp(command, "quarter")) quarter_ms = number;
     if (!strcmp(command, "split")) split(number);
     if (!strcmp(command, "descend")) descend(number);
     if (!strcmp(command, "signal")) raise(SIGUSR1);

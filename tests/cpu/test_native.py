@@ -16,13 +16,18 @@ from support.sampling import C_TARGET, FIRST, SECOND, run_sampled, samples, spli
 from support.target import attached, started
 
 pytestmark = pytest.mark.usefixtures("perf")
+# Each of its 20 phases is off by at most one sample in 500. With short phases the share is left to
+# chance once the program is preempted, and has a standard error of 2 points.
+LONG_SPLIT = ["quarter 25", "split 1000"]
 
 
 @pytest.fixture(scope="module")
 def recording(perf, tmp_path_factory):
     plugins = [f"plugin 60 in_first {FIRST}", f"plugin 120 in_second {SECOND}"]
-    lines = ["split 1000", "worker 200", "nap 700", "descend 20", "descend 50", "signal"]
-    return run_sampled(tmp_path_factory.mktemp("native"), [C_TARGET], [*lines, *plugins, *plugins])
+    lines = ["worker 200", "nap 700", "descend 20", "descend 50", "signal"]
+    return run_sampled(
+        tmp_path_factory.mktemp("native"), [C_TARGET], [*LONG_SPLIT, *lines, *plugins, *plugins]
+    )
 
 
 def test_run_measures_a_known_split(recording):
@@ -38,7 +43,8 @@ def test_attach_measures_it_too_and_keeps_its_own_threads_out(tmp_path):
     with started(C_TARGET) as target:
         target.read_line()
         with attached(target.pid, tmp_path, "--cpu-sampling", 500):
-            target.ask("split 1000")
+            for line in LONG_SPLIT:
+                target.ask(line)
     database = only_database(tmp_path)
     assert split_percent(samples(database)) == pytest.approx(75, abs=3)
     assert sql(database, "SELECT count(*) FROM gputap_thread WHERE is_tool") != [(0,)]
@@ -81,15 +87,15 @@ def test_libraries_that_take_turns_at_one_address_keep_their_samples(recording):
 def test_samples_bear_the_threads_own_id_and_lie_in_its_life(recording):
     database, answers = recording
     found = under("worker", samples(database))
-    assert {sample.tid for sample in found} == {int(answers[1])}
-    worker = api.open(database).threads().find(system_tid=int(answers[1]))
+    assert {sample.tid for sample in found} == {int(answers[2])}
+    worker = api.open(database).threads().find(system_tid=int(answers[2]))
     assert worker.name == "worker" and all(worker.is_valid(sample.time) for sample in found)
 
 
 def test_running_and_waiting_time(recording):
     database, answers = recording
     times = {thread.system_tid: thread for thread in api.open(database).hotspots().threads}
-    worker = times.pop(int(answers[1]))
+    worker = times.pop(int(answers[2]))
     (main,) = times.values()
     assert worker.running_ns == pytest.approx(200e6, rel=0.2)
     assert worker.holding_gil_ns is None
