@@ -45,12 +45,12 @@ def calls_second(library, microseconds):
 
 
 def alternate(first_path, second_path, seconds):
-    """So fast that Python has often moved on when its stack is read."""
+    """So fast that Python has often moved on when its stack is read, but slower than that read."""
     first, second = ctypes.CDLL(first_path), ctypes.CDLL(second_path)
     end = time.thread_time() + seconds
     while time.thread_time() < end:
-        calls_first(first, 30)
-        calls_second(second, 30)
+        calls_first(first, 250)
+        calls_second(second, 250)
 
 
 def sleeper(awake):

@@ -71,7 +71,9 @@ def test_a_stack_deeper_than_the_copy_is_marked_and_counted(recording):
     deep = under("descend", samples(recording[0]))
     cut = under("(outer frames unknown)", deep)
     assert 21 in {sample.names.count("descend") for sample in under("main", deep)}
-    assert cut and not under("main", cut)
+    # On the way down, the copy may also end within `main`.
+    assert under("spin", cut) and not under("main", under("spin", cut))
+    assert not under("_start", cut)
     assert losses(recording[0])["cpu_stacks_cut"] >= len(cut)
 
 
