@@ -119,9 +119,10 @@ class Collector:
         if options.duration is not None and self.elapsed >= options.delay + options.duration:
             self.stop()
         elif options.max_size is not None and self.size >= options.max_size:
+            # First, so that the note is never saved while the recording still runs.
+            self.stop()
             for tap in self.taps.values():
                 tap.note("limit", f"stopped at the size limit of {format_size(options.max_size)}")
-            self.stop()
 
     def _is_overdue(self, tap: Tap) -> bool:
         if tap.finish_asked_ns is None or proc.now() - tap.finish_asked_ns < _FINISH_WAIT_NS:
