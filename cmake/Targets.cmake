@@ -34,6 +34,7 @@ function(gputap_add_library name)
   # Our own libraries use the types of gputap.h, not its slot.
   target_compile_definitions(${target} PRIVATE $<$<NOT:$<STREQUAL:${name},markers>>:GPUTAP_DISABLE>)
   target_link_libraries(${target} PRIVATE pthread ${CMAKE_DL_LIBS})
+  target_compile_options(${target} PRIVATE -fno-plt)
   if(arg_LIBC_ONLY)
     target_compile_options(${target} PRIVATE -ftls-model=initial-exec
       "$<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions;-fno-rtti;-fno-threadsafe-statics>")

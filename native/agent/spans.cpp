@@ -114,7 +114,7 @@ __attribute__((flatten)) Token enter(const wire::Call* call) {
   const uint32_t index = take_frame(*thread);
   if (!index) return 0;
   Frame& frame = frame_at(*thread, index);
-  std::memcpy(frame.record, call, std::min<size_t>(call->header.size, wire::kMaxSpanSize));
+  copy_fresh(frame.record, call, std::min<size_t>(call->header.size, wire::kMaxSpanSize));
   auto& open = *reinterpret_cast<wire::Call*>(frame.record);
   open.header.thread = thread->serial;
   if (process->wants_python_stacks) open.python_stack = python_stack(*thread);

@@ -57,6 +57,15 @@ inline void commit(Thread& thread, uint32_t size) {
   __builtin_prefetch(thread.chunk->data + thread.used + 128, 1);
 }
 
+// Wider loads, as memcpy makes, stall on fields that were stored a moment ago.
+inline void copy_fresh(void* to, const void* from, uint32_t size) {
+  for (uint32_t at = 0; at < size; at += wire::kRecordAlignment) {
+    std::memcpy(static_cast<char*>(to) + at, static_cast<const char*>(from) + at,
+                wire::kRecordAlignment);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  }
+}
+
 // Copies a record that already names its thread, and is padded to the alignment.
 inline bool append(Thread& thread, const void* record, uint32_t size) {
   char* place = reserve(thread, size);
@@ -64,11 +73,7 @@ inline bool append(Thread& thread, const void* record, uint32_t size) {
     thread.region->dropped_records.fetch_add(1, std::memory_order_relaxed);
     return false;
   }
-  // Wider loads, as memcpy makes, stall on fields that were stored a moment ago.
-  for (uint32_t at = 0; at < size; at += wire::kRecordAlignment) {
-    std::memcpy(place + at, static_cast<const char*>(record) + at, wire::kRecordAlignment);
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-  }
+  copy_fresh(place, record, size);
   commit(thread, size);
   return true;
 }

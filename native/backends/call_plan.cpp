@@ -35,13 +35,6 @@ std::string template_of(const Field& field) {
   }
 }
 
-template <class Value>
-Value load(const char* place) {
-  Value value;
-  std::memcpy(&value, place, sizeof value);
-  return value;
-}
-
 uint64_t read_word(const Field& field, const char* place) {
   if (field.kind == Field::kFloat) {
     const double value = field.size == 4 ? load<float>(place) : load<double>(place);
@@ -71,6 +64,18 @@ void read_field(const Field& field, const char* place, uint64_t* words) {
     words[0] = read_word(field, place);
 }
 
+std::vector<CallPlan::PlainWord> plain_words_of(const Field* field) {
+  std::vector<CallPlan::PlainWord> words;
+  for (; field->name; ++field) {
+    const bool is_unsigned = field->kind == Field::kUnsigned || field->kind == Field::kPointer;
+    const bool is_plain = field->kind == Field::kDim3 || (is_unsigned && field->size >= 4);
+    if (!is_plain || field->place != Field::kInParameters) return {};
+    for (int word = 0; word < words_of(*field); ++word)
+      words.push_back({uint16_t(field->offset + 4 * word), field->size == 8});
+  }
+  return words;
+}
+
 }  // namespace
 
 CallPlan::Role role_of(std::string_view name) {
@@ -90,6 +95,7 @@ CallPlan::Role role_of(std::string_view name) {
 
 void set_fields(CallPlan& plan, const Field* fields) {
   plan.fields = fields;
+  plan.plain_words = plain_words_of(fields);
   for (const Field* field = plan.fields; field->name; ++field) {
     const std::string_view name = field->name;
     if (name == "stream" || name == "hStream") plan.stream = field;
@@ -110,9 +116,8 @@ int words_of(const Field& field) {
   return field.kind == Field::kOpaque ? 0 : field.kind == Field::kDim3 ? 3 : 1;
 }
 
-wire::TextId signature_of(CallPlan& plan) {
-  const uint64_t recording = host->recording_id(), known = plan.signature.load();
-  if (known >> 32 == recording && wire::TextId(known)) return wire::TextId(known);
+wire::TextId send_signature(CallPlan& plan) {
+  const uint64_t recording = host->recording_id();
   std::string text = std::string(plan.category) + '\n';
   text += plan.name + '\n' + enum_template(plan.results) + '\n';
   for (const Field* field = plan.fields; field->name; ++field)
@@ -122,8 +127,8 @@ wire::TextId signature_of(CallPlan& plan) {
   return id;
 }
 
-__attribute__((flatten)) uint32_t read_inputs(const CallPlan& plan, const void* parameters,
-                                              wire::Call& call) {
+__attribute__((flatten)) uint32_t read_any_inputs(const CallPlan& plan, const void* parameters,
+                                                  wire::Call& call) {
   auto* const first = reinterpret_cast<uint64_t*>(&call + 1);
   uint64_t* words = first;
   for (const Field* field = plan.fields; field->name; words += words_of(*field++)) {

@@ -14,8 +14,6 @@ struct State {
   std::unordered_map<uint64_t, uint64_t> streams, events;
 };
 
-std::atomic<bool> is_active;
-
 void end_capture(std::unordered_map<uint64_t, uint64_t>& handles, uint64_t origin) {
   for (auto next = handles.begin(); next != handles.end();)
     next = next->second == origin || next->second == kUnknownOrigin ? handles.erase(next) : ++next;
@@ -31,12 +29,7 @@ void forget() {
   is_active = false;
 }
 
-bool any() { return is_active.load(std::memory_order_relaxed); }
-
-bool follow(const CallPlan& plan, const void* parameters, bool succeeded, bool made_node) {
-  const bool issues_work = plan.role == CallPlan::kLaunch || plan.role == CallPlan::kTransfer;
-  made_node = made_node && issues_work;
-  if (!any() && !made_node && plan.role != CallPlan::kBeginCapture) return false;
+bool update(const CallPlan& plan, const void* parameters, bool succeeded, bool made_node) {
   if (!plan.stream || (!succeeded && plan.role != CallPlan::kEndCapture)) return false;
 
   State& state = forever<State>();

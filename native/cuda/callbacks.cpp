@@ -60,7 +60,7 @@ Token begin_record(Plan& plan, const CUpti_CallbackData& data) {
   return host->enter(&call);
 }
 
-void abandon_calls(ThreadCalls& thread) {
+[[gnu::cold]] void abandon_calls(ThreadCalls& thread) {
   host->lose("calls_without_exit", 1, "CUPTI reported no exit, so their ends are too late");
   for (uint32_t depth = std::min(thread.depth, kDeepest); depth--;)
     host->leave(thread.calls[depth].token);
@@ -83,9 +83,7 @@ void on_enter(ThreadCalls& thread, Plan& plan, const CUpti_CallbackData& data) {
   const bool is_wanted = depth == 0 || settings.records_nested.load(kRelaxed) ||
                          ((issues_work(plan) || plan.role == Plan::kTransfer) &&
                           data.correlationId != thread.calls[0].correlation);
-  const bool records =
-      is_wanted &&
-      (is_sampled(plan) || (settings.records_calls.load(kRelaxed) && host->is_recording()));
+  const bool records = is_wanted && (settings.records_calls.load(kRelaxed) || is_sampled(plan));
   thread.calls[depth] = {&plan, records ? begin_record(plan, data) : 0, data.correlationId};
 }
 
@@ -147,7 +145,7 @@ void on_graph_node(const CUpti_GraphData& data, bool is_clone) {
   if (cupti.GetGraphNodeId(data.node, &record.node) == CUPTI_SUCCESS) host->emit(&record.header);
 }
 
-void on_resource(CUpti_CallbackId id, const CUpti_ResourceData& data) {
+[[gnu::cold]] void on_resource(CUpti_CallbackId id, const CUpti_ResourceData& data) {
   const auto* module = static_cast<const CUpti_ModuleResourceData*>(data.resourceDescriptor);
   const auto* graph = static_cast<const CUpti_GraphData*>(data.resourceDescriptor);
   switch (id) {

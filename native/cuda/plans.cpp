@@ -60,8 +60,6 @@ constexpr std::string_view kNoise[] = {"cuCtxGetCurrent",
                                        "cudaStreamIsCapturing",
                                        "cudaThreadExchangeStreamCaptureMode"};
 
-std::atomic<Plan*> plans[2][kMostCallbackIds];
-
 const Field* fields_of(std::string_view name) {
   const bool is_13 = cupti.version >= kCupti13_0;
   for (const CallTable* table : {is_13 ? &kCalls13 : &kCalls12, is_13 ? &kCalls12 : &kCalls13})
@@ -104,12 +102,8 @@ bool is_noise(std::string_view plain) {
          std::find(std::begin(kNoise), std::end(kNoise), plain) != std::end(kNoise);
 }
 
-Plan& plan_of(CUpti_CallbackDomain domain, CUpti_CallbackId id) {
-  if (id >= kMostCallbackIds) id = 0;
-  std::atomic<Plan*>& slot = plans[domain == CUPTI_CB_DOMAIN_RUNTIME_API][id];
-  Plan* plan = slot.load(std::memory_order_acquire);
-  if (plan) return *plan;
-  Plan* made = make_plan(domain, id);
+Plan& add_plan(std::atomic<Plan*>& slot, CUpti_CallbackDomain domain, CUpti_CallbackId id) {
+  Plan *plan = nullptr, *made = make_plan(domain, id);
   if (slot.compare_exchange_strong(plan, made)) return *made;
   delete made;
   return *plan;

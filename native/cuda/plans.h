@@ -19,6 +19,15 @@ struct Plan : CallPlan {
 std::string_view plain_name(std::string_view name);
 bool is_noise(std::string_view plain);
 
-Plan& plan_of(CUpti_CallbackDomain domain, CUpti_CallbackId id);
+inline std::atomic<Plan*> plans[2][kMostCallbackIds];
+
+Plan& add_plan(std::atomic<Plan*>& slot, CUpti_CallbackDomain domain, CUpti_CallbackId id);
+
+inline Plan& plan_of(CUpti_CallbackDomain domain, CUpti_CallbackId id) {
+  if (id >= kMostCallbackIds) id = 0;
+  std::atomic<Plan*>& slot = plans[domain == CUPTI_CB_DOMAIN_RUNTIME_API][id];
+  Plan* plan = slot.load(std::memory_order_acquire);
+  return __builtin_expect(plan != nullptr, true) ? *plan : add_plan(slot, domain, id);
+}
 
 }  // namespace gputap::cuda
