@@ -4,6 +4,7 @@
 #include "cuda/activity.h"
 #include "cuda/buffers.h"
 #include "cuda/callbacks.h"
+#include "cuda/callers.h"
 #include "cuda/hold.h"
 #include "cuda/pc_sampling.h"
 #include "cuda/rivals.h"
@@ -15,6 +16,9 @@ namespace {
 
 using callbacks::settings;
 
+constexpr uint64_t kMillisecond = kSecond / 1000;
+constexpr int kMostFinalizeTries = 100;
+
 // The program's threads only ever try this lock, so they never wait for the worker.
 struct Life {
   std::mutex mutex;
@@ -25,6 +29,8 @@ struct Life {
   bool wants_release = false;
   // Finalising would kill the program, or blind another tool.
   bool must_stay = false;
+  int finalize_tries = 0;
+  uint64_t next_finalize_try = 0;
   // CUPTI has failed or is another tool's now, so it must not be called.
   std::atomic<bool> is_out_of_reach{false}, has_tried_sampling{false};
 };
@@ -37,7 +43,9 @@ void review_errands() {
   settings.samples_name_launches = pc_sampling::is_on() && life().is_per_dispatch;
 }
 
-bool can_finalize() { return !life().must_stay && !settings.saw_graph; }
+bool was_never_alone() { return life().finalize_tries >= kMostFinalizeTries; }
+
+bool can_finalize() { return !life().must_stay && !settings.saw_graph && !was_never_alone(); }
 
 // Under the lock. Finalising is safe only as a call of the program ends.
 void release(bool finalize) {
@@ -58,12 +66,38 @@ void stop_tracing() {
   activity::disable();
 }
 
+// Under the lock, at a safe point. Finalising frees memory under any other thread that is in CUPTI.
+void try_to_release() {
+  if (host->now() < life().next_finalize_try) return;
+  stop_tracing();
+  if (!can_finalize()) return release(false);
+  if (callers::are_others_asleep() && traffic.is_empty()) return release(true);
+  ++life().finalize_tries;
+  life().next_finalize_try = host->now() + 2 * kMillisecond;
+}
+
+std::string start_tracing() {
+  const bool is_late = !life().is_inside_cuda_start;
+  if (!is_late || !host->option("pc_sampling")) return activity::enable(is_late);
+  // A launch that is under way as tracing begins leaves its kernel's samples without PCs. Those
+  // from before the callbacks were on are not counted, so they get a moment to end.
+  usleep(20'000);
+  std::string problem;
+  const auto enable = [&] {
+    const Hold hold;
+    problem = activity::enable(true);
+  };
+  if (!traffic.with_threads_held(enable, 100 * kMillisecond)) enable();
+  return problem;
+}
+
 std::string subscribe() {
   if (life().is_out_of_reach) callbacks::forget_subscription();
   std::string problem = load_cupti();
   if (problem.empty()) problem = callbacks::subscribe();
   if (!problem.empty()) return problem;
   life().is_out_of_reach = life().wants_release = false;
+  life().finalize_tries = life().next_finalize_try = 0;
   rivals::watch();
   callbacks::choose(host->option("all_calls"));
   return {};
@@ -73,7 +107,7 @@ bool start() {
   std::unique_lock lock(life().mutex);
   std::string problem = subscribe();
   if (problem.empty()) {
-    problem = activity::enable(!life().is_inside_cuda_start);
+    problem = start_tracing();
     if (!problem.empty() && !pc_sampling::is_on()) callbacks::unsubscribe();
   }
   if (!problem.empty()) {
@@ -147,6 +181,10 @@ void say_what_remains() {
         "program. Launches keep a small cost until the program ends");
   else if (life().must_stay)
     host->note("detach", "CUPTI stays on, because another profiler in the program uses it");
+  else if (was_never_alone())
+    host->note("detach",
+               "CUPTI stays dormant, because other threads were always busy with CUDA, and "
+               "finalising it under them can kill the program. Launches keep a small cost");
 }
 
 void finish() {
@@ -228,9 +266,8 @@ void callbacks::on_safe_point(CUcontext context) {
   } else if (pc_sampling::is_on()) {
     traffic.with_threads_held(pc_sampling::disable_all);
     if (!life().is_recording && !pc_sampling::is_on()) stop_tracing();
-  } else if (life().wants_release && (traffic.is_empty() || !can_finalize())) {
-    stop_tracing();
-    release(can_finalize());
+  } else if (life().wants_release) {
+    try_to_release();
   }
   host->in_vendor_tool(false);
   review_errands();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/captures.h"
+#include "cuda/callers.h"
 #include "cuda/code_objects.h"
 #include "cuda/hold.h"
 #include "cuda/plans.h"
@@ -17,6 +18,7 @@ namespace {
 
 constexpr auto kRelaxed = std::memory_order_relaxed;
 constexpr uint32_t kDeepest = 4;
+constexpr useconds_t kCallbackGraceUs = 5000;
 constexpr CUpti_CallbackDomain kApis[] = {CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_CB_DOMAIN_DRIVER_API};
 
 struct OpenCall {
@@ -174,8 +176,10 @@ void dispatch(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id, const voi
   if (domain == CUPTI_CB_DOMAIN_STATE)
     return on_fatal_error(static_cast<const CUpti_StateData*>(raw)->notification.message);
   ThreadCalls& thread = this_thread;
-  if (const uint32_t current = subscription.load(kRelaxed); thread.subscription != current)
+  if (const uint32_t current = subscription.load(kRelaxed); thread.subscription != current) {
     thread = {current, 0, false, {}};
+    callers::add_this_thread();
+  }
   const auto& data = *static_cast<const CUpti_CallbackData*>(raw);
   if (data.callbackSite == CUPTI_API_ENTER)
     on_enter(thread, plan_of(domain, id), data);
@@ -191,6 +195,7 @@ std::string subscribe() {
   if (subscriber) return {};
   ++subscription;
   traffic.reset();
+  callers::forget();
   knows_captures = false;
   captures::forget();
   char holder[128] = "";
@@ -244,7 +249,11 @@ void follow_launched_modules(bool on) {
 }
 
 void unsubscribe() {
-  if (subscriber) cupti.Unsubscribe(subscriber);
+  if (!subscriber) return;
+  // CUPTI frees the subscriber at once, even under a thread that is about to call it.
+  cupti.EnableAllDomains(0, subscriber);
+  usleep(kCallbackGraceUs);
+  cupti.Unsubscribe(subscriber);
   forget_subscription();
 }
 

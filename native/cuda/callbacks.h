@@ -21,9 +21,8 @@ extern Settings settings;
 std::string subscribe();
 void choose(bool all_calls);
 void follow_loads(bool on);
-// Only while kernels are traced, and no launch from before that is under way. Tracing moves their
-// code, and CUPTI (13.0) keeps for good the address that it first reported: after one untraced
-// launch, no sample of that kernel has a PC.
+// Only while kernels are traced. Tracing moves their code, and CUPTI (13.0) keeps the address that
+// it first reported: after one untraced launch, no sample of that kernel has a PC.
 void follow_launched_modules(bool on);
 void unsubscribe();
 // After cuptiFinalize, which ends the subscription itself.

@@ -18,7 +18,7 @@ using namespace backends;
   X(ActivityGetNextRecord) X(ActivityGetNumDroppedRecords) X(EnableCallback)         \
   X(ActivityRegisterCallbacks) X(ActivityRegisterTimestampCallback)                  \
   X(Finalize) X(GetCallbackName) X(GetDeviceId) X(GetGraphNodeId) X(GetResultString) \
-  X(GetTimestamp) X(GetVersion) X(Subscribe) X(Unsubscribe)
+  X(EnableAllDomains) X(GetTimestamp) X(GetVersion) X(Subscribe) X(Unsubscribe)
 
 // Null where a release lacks them.
 #define GPUTAP_CUPTI_OPTIONAL(X)                                                     \

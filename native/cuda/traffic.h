@@ -1,8 +1,10 @@
 // Counts the program's threads inside CUDA calls, and can hold new ones at the door.
 //
-// Turning PC sampling on or off while another thread launches hangs the program.
+// Turning PC sampling on or off while another thread launches hangs the program. A held thread is
+// inside a callback, so CUPTI must not be finalised meanwhile.
 #pragma once
 
+#include <pthread.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -19,7 +21,7 @@ class Traffic {
   void enter(bool only_waits) {
     std::atomic<int>& count = only_waits ? waiting_ : working_;
     ++count;
-    if (__builtin_expect(!is_closed_, true)) return;
+    if (__builtin_expect(!is_closed_, true) || pthread_equal(holder_, pthread_self())) return;
     for (const uint64_t deadline = host->now() + kLongestHoldNs;
          is_closed_ && host->now() < deadline; ++count) {
       --count;
@@ -33,11 +35,12 @@ class Traffic {
 
   // Runs `action` while no thread works in CUDA, unless that takes too long to come about.
   template <class Action>
-  bool with_threads_held(Action action) {
+  bool with_threads_held(Action action, uint64_t patience = kPatienceNs) {
     const uint64_t start = host->now();
     if (start < next_try_) return false;
+    holder_ = pthread_self();
     is_closed_ = true;
-    while (working_ > 0 && host->now() < start + kPatienceNs) usleep(kPollUs);
+    while (working_ > 0 && host->now() < start + patience) usleep(kPollUs);
     const bool is_quiet = working_ <= 0;
     if (is_quiet)
       action();
@@ -52,6 +55,7 @@ class Traffic {
   static constexpr useconds_t kPollUs = 50;
   std::atomic<int> working_{0}, waiting_{0};
   std::atomic<bool> is_closed_{false};
+  std::atomic<pthread_t> holder_{};
   uint64_t next_try_ = 0;
 };
 

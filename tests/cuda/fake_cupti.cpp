@@ -107,7 +107,15 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc ca
 }
 
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle) {
-  return locked([](State& s) { s.callback = nullptr, s.callbacks.clear(); });
+  return locked([](State& s) {
+    require(s.callbacks.empty(), "the subscriber was freed while threads could call it");
+    s.callback = nullptr;
+  });
+}
+
+CUptiResult cuptiEnableAllDomains(uint32_t on, CUpti_SubscriberHandle) {
+  require(!on, "muted calls would be heard");
+  return locked([](State& s) { s.callbacks.clear(); });
 }
 
 CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle, CUpti_CallbackDomain domain,
@@ -125,8 +133,8 @@ CUptiResult cuptiFinalize() {
   require(is_in_exit_callback, "finalising outside an exit callback races with launches");
   require(!state().traced_graph, "finalising after a graph was traced kills the program");
   require(!state().is_capturing && !state().is_sampling, "finalised while capturing or sampling");
-  cuptiUnsubscribe(nullptr);
   return locked([](State& s) {
+    s.callback = nullptr, s.callbacks.clear();
     for (const Buffer& buffer : s.buffers) return_early(buffer);
     s.kinds.clear(), s.buffers.clear();
     s.request = nullptr, s.clock = nullptr;

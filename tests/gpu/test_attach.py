@@ -51,6 +51,15 @@ def test_attach_samples_a_program_whose_modules_were_loaded_long_before(transpos
     print(total)
 
 
+def test_no_kernel_loses_its_samples_to_a_launch_under_way_at_the_attach(workloads, tmp_path):
+    with started(workloads, "variety") as target:
+        target.read_line()
+        spools = [record(target.pid, tmp_path, 0.02, pc_sampling=True) for _ in range(CYCLES)]
+        ends_well(target)
+    for (path,) in map(finish_spools, spools):
+        assert len({row.kernel for row in gpu_hotspots(read_database(path)).gpu}) == 6
+
+
 TURNS = {
     "plain": [{}],
     "sync_ids": [{"sync_ids": True}],
@@ -60,7 +69,10 @@ TURNS = {
 
 @pytest.mark.parametrize(
     ("mode", "turns"),
-    [*(("chain", turns) for turns in TURNS), ("capture", "mixed"), ("threads", "mixed")],
+    [
+        *(("chain", turns) for turns in TURNS),
+        *((mode, "mixed") for mode in ("capture", "threads", "driver", "crowd", "graph-crowd")),
+    ],
 )
 def test_toggling_changes_no_result(workloads, mode, turns, tmp_path):
     options = itertools.islice(itertools.cycle(TURNS[turns]), CYCLES)

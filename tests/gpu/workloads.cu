@@ -1,14 +1,19 @@
 // usage: workloads MODE [ROUNDS]   Each mode checks its own results. With no rounds, until SIGTERM.
+#include <cuda.h>
 #include <cuda_profiler_api.h>
 #include <cuda_runtime.h>
+#include <dlfcn.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <random>
 #include <string>
 #include <thread>
+#include <vector>
 
 #define CHECK(call)                   \
   if (const cudaError_t error = call) \
@@ -20,7 +25,14 @@ __global__ void count(unsigned long long* total, int work) {
   if (threadIdx.x + blockIdx.x == 0 || value < 0) atomicAdd(total, 1);
 }
 
-volatile std::sig_atomic_t stopping;
+template <int kId>
+__global__ void variant(unsigned long long* total) {
+  float value = threadIdx.x;
+  for (int i = 0; i < 1000; ++i) value = value * 1.0001f + kId;
+  if (threadIdx.x + blockIdx.x == 0 || value < 0) atomicAdd(total, 1);
+}
+
+std::atomic<bool> stopping;
 unsigned long long* total;
 cudaStream_t streams[16];
 cudaEvent_t events[16];
@@ -48,9 +60,36 @@ cudaGraphExec_t capture(useconds_t pause) {
   return ready;
 }
 
+// Comes and goes at random, so that it meets every step of an attach and a detach.
+void wander(int stream, std::atomic<unsigned long long>& launched) {
+  std::minstd_rand random(stream);
+  void* scratch;
+  CHECK(cudaMalloc(&scratch, 256));
+  for (int device; !stopping; usleep(random() % 400)) {
+    for (int n = random() % 8; n--; ++launched) launch(stream, 10);
+    for (int n = random() % 64; n--;) CHECK(cudaGetDevice(&device));
+    CHECK(cudaMemsetAsync(scratch, 0, 256, streams[stream]));
+    CHECK(cudaEventRecord(events[stream], streams[stream]));
+    if (random() % 4 == 0) CHECK(cudaEventSynchronize(events[stream]));
+  }
+}
+
+// As Triton does, with no runtime call around it.
+int launch_by_driver() {
+  static void* const driver = dlopen("libcuda.so.1", RTLD_NOW);
+  static const auto start = decltype(&cuLaunchKernel)(dlsym(driver, "cuLaunchKernel"));
+  static const auto wait = decltype(&cuStreamSynchronize)(dlsym(driver, "cuStreamSynchronize"));
+  cudaFunction_t kernel;
+  CHECK(cudaGetFuncBySymbol(&kernel, reinterpret_cast<void*>(variant<0>)));
+  void* arguments[] = {&total};
+  if (start(kernel, 256, 1, 1, 256, 1, 1, 0, streams[0], arguments, nullptr) || wait(streams[0]))
+    std::exit(1);
+  return 1;
+}
+
 // Returns the number of kernels.
 int run_round(const std::string& mode) {
-  if (mode == "graph") {
+  if (mode == "graph" || mode == "graph-crowd") {
     static const cudaGraphExec_t graph = capture(0);
     CHECK(cudaGraphLaunch(graph, streams[0]));
     return 64;
@@ -71,6 +110,13 @@ int run_round(const std::string& mode) {
     for (std::thread& thread : threads) thread.join();
     return 200;
   }
+  if (mode == "driver") return launch_by_driver();
+  if (mode == "crowd") return launch(0), usleep(200), 1;
+  if (mode == "variety") {
+    for (auto kernel : {variant<0>, variant<1>, variant<2>, variant<3>, variant<4>, variant<5>})
+      kernel<<<256, 256, 0, streams[0]>>>(total);
+    return 6;
+  }
   if (mode == "profiler") {
     launch(0);
     CHECK(cudaProfilerStart());
@@ -86,14 +132,15 @@ int run_round(const std::string& mode) {
 int main(int argc, char** argv) {
   const std::string mode = argv[1];
   const long rounds = argc > 2 ? std::atol(argv[2]) : 0;
-  std::signal(SIGTERM, [](int) { stopping = 1; });
+  std::signal(SIGTERM, [](int) { stopping = true; });
   CHECK(cudaMalloc(&total, sizeof *total));
   CHECK(cudaMemset(total, 0, sizeof *total));
   for (int i = 0; i < 16; ++i) {
     CHECK(cudaStreamCreate(&streams[i]));
     CHECK(cudaEventCreateWithFlags(&events[i], cudaEventDisableTiming));
   }
-  unsigned long long launched = 0, counted;
+  std::atomic<unsigned long long> launched{0};
+  std::vector<std::thread> crowd;
   for (long round = 0; !stopping && (!rounds || round < rounds); ++round) {
     // The GPU always has work waiting, so CUPTI always has an unfinished record.
     if (mode == "backlog") {
@@ -104,9 +151,15 @@ int main(int argc, char** argv) {
       launched += run_round(mode);
       CHECK(cudaDeviceSynchronize());
     }
-    if (round == 0) std::printf("running %ld\n", syscall(SYS_gettid)), std::fflush(stdout);
+    if (round > 0) continue;
+    for (int stream = 8; stream < 11 && mode.find("crowd") != mode.npos; ++stream)
+      crowd.emplace_back(wander, stream, std::ref(launched));
+    std::printf("running %ld\n", syscall(SYS_gettid)), std::fflush(stdout);
   }
+  stopping = true;
+  for (std::thread& thread : crowd) thread.join();
+  unsigned long long counted;
   CHECK(cudaMemcpy(&counted, total, sizeof counted, cudaMemcpyDeviceToHost));
-  std::printf("%llu launched, %llu counted\n", launched, counted);
+  std::printf("%llu launched, %llu counted\n", launched.load(), counted);
   return launched != counted;
 }
