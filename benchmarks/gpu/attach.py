@@ -10,7 +10,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from rounds import GPUTAP, Program, build_rounds, interleave, report
+from rounds import (
+    COPIES,
+    GPUTAP,
+    Program,
+    build_rounds,
+    close_all,
+    interleave,
+    interleave_copies,
+    report,
+)
 
 import gputap
 from gputap.capture.attach import Attachment
@@ -80,24 +89,35 @@ def first_record(rounds: Path, folder: Path) -> None:
     program.close()
 
 
+def detached(rounds: Path, folder: Path, line: str) -> Program:
+    program = Program(rounds)
+    program.ask("launch")
+    with attached(program, folder):
+        program.ask(line)
+        program.send("stall")
+    program.ask("")
+    return program
+
+
 def afterwards(rounds: Path, folder: Path) -> None:
-    programs = {name: Program(rounds) for name in ("plain", "after a full detach", "dormant")}
-    for name, line in (("after a full detach", "launch"), ("dormant", "node")):
-        programs[name].ask("launch")
-        with attached(programs[name], folder):
-            programs[name].ask(line)
-            programs[name].send("stall")
-        programs[name].ask("")
-    report("One launch of an empty kernel", interleave(programs, "launch", 60))
-    report("One node of a graph", interleave(programs, "node", 30))
+    copies = {
+        "plain": [Program(rounds) for _ in range(COPIES)],
+        "after a full detach": [detached(rounds, folder, "launch") for _ in range(COPIES)],
+        "dormant": [detached(rounds, folder, "node") for _ in range(COPIES)],
+    }
+    everyone = [program for name in copies for program in copies[name]]
+    for program in everyone:
+        program.ask("pin")
+    report("One launch of an empty kernel", interleave_copies(copies, "launch", 30))
+    report("One node of a graph", interleave_copies(copies, "node", 15))
+    programs = {name: copies[name][0] for name in copies}
     programs["continuous PC sampling"] = sampled = Program(rounds)
     sampled.ask("bound")
     with attached(sampled, folder, pc_sampling=True):
         report("One kernel of a GPU-bound job", interleave(programs, "bound", 15))
         sampled.send("stall")
     sampled.ask("")
-    for program in programs.values():
-        program.close()
+    close_all([*everyone, sampled])
 
 
 def main(cycles: int) -> None:

@@ -10,7 +10,17 @@ import sys
 import tempfile
 from pathlib import Path
 
-from rounds import GPUTAP, HERE, Program, build_rounds, interleave, report
+from rounds import (
+    COPIES,
+    GPUTAP,
+    HERE,
+    Program,
+    build_rounds,
+    close_all,
+    interleave,
+    interleave_copies,
+    report,
+)
 
 from gputap.analysis.launch_stacks import NO_STACK, gpu_time_by_python_line
 from gputap.capture.runtimes.cuda import cupti_libraries
@@ -34,20 +44,22 @@ def launches(folder: Path, run: list[object]) -> None:
         *(f"-I{h}" for h in headers),
     ]
     subprocess.run(["c++", *options, HERE / "bare_cupti.cpp", cupti, "-o", bare], check=True)
-    programs = {
-        "plain": Program(rounds),
-        "bare CUPTI": Program("env", f"CUDA_INJECTION64_PATH={bare}", rounds),
-        "gputap": Program(*run, "--", rounds),
-        "gputap --standby": Program(*GPUTAP, "run", "--standby", "--", rounds),
-        "gputap --flight": Program(*run, "--flight", "1s", "--", rounds),
+    prefixes = {
+        "plain": [],
+        "bare CUPTI": ["env", f"CUDA_INJECTION64_PATH={bare}"],
+        "gputap": [*run, "--"],
+        "gputap --standby": [*GPUTAP, "run", "--standby", "--"],
+        "gputap --flight": [*run, "--flight", "1s", "--"],
     }
-    for program in programs.values():
+    copies = {name: [Program(*prefixes[name], rounds) for _ in range(COPIES)] for name in prefixes}
+    programs = [program for name in copies for program in copies[name]]
+    for program in programs:
         program.ask("launch"), program.ask("pin")
-    report("One launch of an empty kernel", times := interleave(programs, "launch", 60))
+    report("One launch of an empty kernel", times := interleave_copies(copies, "launch", 30))
     added(times, "gputap", "bare CUPTI")
-    report("One kernel of a GPU-bound job", interleave(programs, "bound", 15))
-    for program in programs.values():
-        program.close()
+    firsts = {name: copies[name][0] for name in copies}
+    report("One kernel of a GPU-bound job", interleave(firsts, "bound", 15))
+    close_all(programs)
 
 
 def gpt2(run: list[object], parts: list[str], folder: Path) -> None:
@@ -73,8 +85,7 @@ def gpt2(run: list[object], parts: list[str], folder: Path) -> None:
     ):
         for peer in peers if name in times else ():
             added(times, name, peer)
-    for program in programs.values():
-        program.close()
+    close_all(programs.values())
     if "stacks" in parts:  # Recording nothing would be cheap too.
         lines = gpu_time_by_python_line(open_inputs([folder / "stacks_results.db"]))
         known = sum(line.calls for line in lines if line.name != NO_STACK)

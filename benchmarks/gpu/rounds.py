@@ -3,13 +3,16 @@
 import random
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
 HERE = Path(__file__).resolve().parent
 GPUTAP = [sys.executable, "-m", "gputap"]
+# Two copies of one launch loop differ by up to 5%, for as long as they live.
+COPIES = 7
 
 
 class Program:
@@ -42,6 +45,23 @@ def interleave(programs: Mapping[str, Program], line: str, rounds: int) -> dict[
             programs[name].ask(line)  # The GPU has just switched processes.
             times[name].append(programs[name].ask(line))
     return {name: float(np.quantile(values, 0.1)) for name, values in times.items()}
+
+
+def interleave_copies(
+    copies: Mapping[str, Sequence[Program]], line: str, rounds: int
+) -> dict[str, float]:
+    """The median over each program's copies."""
+    each = {f"{name} {n}": copy for name in copies for n, copy in enumerate(copies[name])}
+    times = interleave(each, line, rounds)
+    return {
+        name: float(np.median([times[f"{name} {n}"] for n in range(len(copies[name]))]))
+        for name in copies
+    }
+
+
+def close_all(programs: Iterable[Program]) -> None:
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(Program.close, programs))
 
 
 def report(title: str, times: Mapping[str, float]) -> None:
