@@ -4,7 +4,6 @@
 #include "cuda/activity.h"
 #include "cuda/buffers.h"
 #include "cuda/callbacks.h"
-#include "cuda/callers.h"
 #include "cuda/hold.h"
 #include "cuda/pc_sampling.h"
 #include "cuda/rivals.h"
@@ -16,9 +15,6 @@ namespace {
 
 using callbacks::settings;
 
-constexpr uint64_t kMillisecond = kSecond / 1000;
-constexpr int kMostFinalizeTries = 100;
-
 // The program's threads only ever try this lock, so they never wait for the worker.
 struct Life {
   std::mutex mutex;
@@ -29,8 +25,7 @@ struct Life {
   bool wants_release = false;
   // Finalising would kill the program, or blind another tool.
   bool must_stay = false;
-  int finalize_tries = 0;
-  uint64_t next_finalize_try = 0;
+  bool had_busy_threads = false;
   // CUPTI has failed or is another tool's now, so it must not be called.
   std::atomic<bool> is_out_of_reach{false}, has_tried_sampling{false};
 };
@@ -43,14 +38,13 @@ void review_errands() {
   settings.samples_name_launches = pc_sampling::is_on() && life().is_per_dispatch;
 }
 
-bool was_never_alone() { return life().finalize_tries >= kMostFinalizeTries; }
-
-bool can_finalize() { return !life().must_stay && !settings.saw_graph && !was_never_alone(); }
+bool can_finalize() { return !life().must_stay && !settings.saw_graph; }
 
 // Under the lock. Finalising is safe only as a call of the program ends.
 void release(bool finalize) {
   if (finalize) {
     const buffers::Recall recall;
+    callbacks::mute();
     cupti.Finalize();
     callbacks::forget_subscription();
   } else {
@@ -66,14 +60,12 @@ void stop_tracing() {
   activity::disable();
 }
 
-// Under the lock, at a safe point. Finalising frees memory under any other thread that is in CUPTI.
-void try_to_release() {
-  if (host->now() < life().next_finalize_try) return;
+// Under the lock. Finalising frees memory under any other thread that is in CUPTI's code, as each
+// is for a moment before and after our callbacks, where it can neither be seen nor held.
+void release_at_safe_point() {
   stop_tracing();
-  if (!can_finalize()) return release(false);
-  if (callers::are_others_asleep() && traffic.is_empty()) return release(true);
-  ++life().finalize_tries;
-  life().next_finalize_try = host->now() + 2 * kMillisecond;
+  life().had_busy_threads = can_finalize() && !traffic.do_others_rest();
+  release(can_finalize() && !life().had_busy_threads);
 }
 
 std::string start_tracing() {
@@ -87,7 +79,7 @@ std::string start_tracing() {
     const Hold hold;
     problem = activity::enable(true);
   };
-  if (!traffic.with_threads_held(enable, 100 * kMillisecond)) enable();
+  if (!traffic.with_threads_held(enable, kSecond / 10)) enable();
   return problem;
 }
 
@@ -96,8 +88,7 @@ std::string subscribe() {
   std::string problem = load_cupti();
   if (problem.empty()) problem = callbacks::subscribe();
   if (!problem.empty()) return problem;
-  life().is_out_of_reach = life().wants_release = false;
-  life().finalize_tries = life().next_finalize_try = 0;
+  life().is_out_of_reach = life().wants_release = life().had_busy_threads = false;
   rivals::watch();
   callbacks::choose(host->option("all_calls"));
   return {};
@@ -181,9 +172,9 @@ void say_what_remains() {
         "program. Launches keep a small cost until the program ends");
   else if (life().must_stay)
     host->note("detach", "CUPTI stays on, because another profiler in the program uses it");
-  else if (was_never_alone())
+  else if (life().had_busy_threads)
     host->note("detach",
-               "CUPTI stays dormant, because other threads were always busy with CUDA, and "
+               "CUPTI stays dormant, because other threads kept calling CUDA, and "
                "finalising it under them can kill the program. Launches keep a small cost");
 }
 
@@ -267,7 +258,7 @@ void callbacks::on_safe_point(CUcontext context) {
     traffic.with_threads_held(pc_sampling::disable_all);
     if (!life().is_recording && !pc_sampling::is_on()) stop_tracing();
   } else if (life().wants_release) {
-    try_to_release();
+    release_at_safe_point();
   }
   host->in_vendor_tool(false);
   review_errands();

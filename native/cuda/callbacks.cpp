@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "backends/captures.h"
-#include "cuda/callers.h"
 #include "cuda/code_objects.h"
 #include "cuda/hold.h"
 #include "cuda/plans.h"
@@ -178,7 +177,7 @@ void dispatch(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id, const voi
   ThreadCalls& thread = this_thread;
   if (const uint32_t current = subscription.load(kRelaxed); thread.subscription != current) {
     thread = {current, 0, false, {}};
-    callers::add_this_thread();
+    traffic.add_thread();
   }
   const auto& data = *static_cast<const CUpti_CallbackData*>(raw);
   if (data.callbackSite == CUPTI_API_ENTER)
@@ -195,7 +194,6 @@ std::string subscribe() {
   if (subscriber) return {};
   ++subscription;
   traffic.reset();
-  callers::forget();
   knows_captures = false;
   captures::forget();
   char holder[128] = "";
@@ -248,10 +246,12 @@ void follow_launched_modules(bool on) {
                        CUPTI_CBID_RESOURCE_MODULE_PROFILED);
 }
 
+void mute() { cupti.EnableAllDomains(0, subscriber); }
+
 void unsubscribe() {
   if (!subscriber) return;
   // CUPTI frees the subscriber at once, even under a thread that is about to call it.
-  cupti.EnableAllDomains(0, subscriber);
+  mute();
   usleep(kCallbackGraceUs);
   cupti.Unsubscribe(subscriber);
   forget_subscription();

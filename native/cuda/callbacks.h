@@ -24,6 +24,7 @@ void follow_loads(bool on);
 // Only while kernels are traced. Tracing moves their code, and CUPTI (13.0) keeps the address that
 // it first reported: after one untraced launch, no sample of that kernel has a PC.
 void follow_launched_modules(bool on);
+void mute();
 void unsubscribe();
 // After cuptiFinalize, which ends the subscription itself.
 void forget_subscription();

@@ -1,7 +1,6 @@
 // What program.py calls in the place of CUDA.
 #include <dlfcn.h>
 
-#include <atomic>
 #include <cstdlib>
 #include <thread>
 
@@ -200,16 +199,6 @@ void fake_synchronize(uint32_t stream, int (*block)()) {
   RUNTIME(
       cudaStreamSynchronize_v3020, nullptr, [&](uint32_t) { return block ? block() : 0; },
       handle(stream));
-}
-
-// Leaves a thread that has called CUDA and never sleeps, as if it had lost its core inside CUPTI.
-void fake_start_runnable_caller() {
-  static std::atomic<bool> has_called;
-  std::thread([] {
-    fake_synchronize(8, nullptr);
-    for (;;) has_called = true, std::this_thread::yield();
-  }).detach();
-  while (!has_called) std::this_thread::yield();
 }
 
 void fake_begin_capture(uint32_t stream) {

@@ -57,9 +57,16 @@ def block(stream):
     return thread.native_id
 
 
+def launch_on_thread():
+    thread = threading.Thread(target=library.fake_launch, args=(b"k", 8))
+    thread.start()
+    thread.join()
+
+
 released = threading.Event()
 names = Names(
     block=block,
+    launch_on_thread=launch_on_thread,
     release=released.set,
     os=os,
     start=start,

@@ -54,12 +54,17 @@ def test_a_graph_whose_launch_was_not_seen_also_keeps_cupti_dormant(target, tmp_
     assert "dormant" in notes(only_database(tmp_path))
 
 
-@pytest.mark.parametrize("other", ["start_runnable_caller()", "block(8)"])
-def test_cupti_is_not_finalized_under_another_thread_but_let_go(target, other, tmp_path):
+def test_cupti_is_not_finalized_under_another_thread_but_let_go(target, tmp_path):
     with attached(target.pid, tmp_path):
-        target.ask(f"{other}, keep('synchronize(7, None)')")
+        target.ask("block(8), keep('synchronize(7, None)')")
     wait_for(lambda: target.ask("is_subscribed()") == "0")
     assert target.ask("is_initialized(), kinds()") == "(1, 0)"
+
+
+def test_cupti_is_finalized_once_the_other_threads_rest(target, tmp_path):
+    with attached(target.pid, tmp_path):
+        target.ask("synchronize(7, None), launch_on_thread(), keep('synchronize(7, None)')")
+    wait_for(lambda: target.ask("is_initialized()") == "0")
 
 
 def test_sampling_waits_for_the_end_of_a_capture_that_began_before_the_attach(target, tmp_path):

@@ -71,7 +71,8 @@ TURNS = {
     ("mode", "turns"),
     [
         *(("chain", turns) for turns in TURNS),
-        *((mode, "mixed") for mode in ("capture", "threads", "driver", "crowd", "graph-crowd")),
+        *((mode, "mixed") for mode in ("capture", "threads", "driver")),
+        *((mode, "mixed") for mode in ("crowd", "sparse-crowd", "graph-crowd")),
     ],
 )
 def test_toggling_changes_no_result(workloads, mode, turns, tmp_path):

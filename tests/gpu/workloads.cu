@@ -61,11 +61,11 @@ cudaGraphExec_t capture(useconds_t pause) {
 }
 
 // Comes and goes at random, so that it meets every step of an attach and a detach.
-void wander(int stream, std::atomic<unsigned long long>& launched) {
+void wander(int stream, useconds_t longest_pause, std::atomic<unsigned long long>& launched) {
   std::minstd_rand random(stream);
   void* scratch;
   CHECK(cudaMalloc(&scratch, 256));
-  for (int device; !stopping; usleep(random() % 400)) {
+  for (int device; !stopping; usleep(random() % longest_pause)) {
     for (int n = random() % 8; n--; ++launched) launch(stream, 10);
     for (int n = random() % 64; n--;) CHECK(cudaGetDevice(&device));
     CHECK(cudaMemsetAsync(scratch, 0, 256, streams[stream]));
@@ -111,7 +111,7 @@ int run_round(const std::string& mode) {
     return 200;
   }
   if (mode == "driver") return launch_by_driver();
-  if (mode == "crowd") return launch(0), usleep(200), 1;
+  if (mode == "crowd" || mode == "sparse-crowd") return launch(0), usleep(200), 1;
   if (mode == "variety") {
     for (auto kernel : {variant<0>, variant<1>, variant<2>, variant<3>, variant<4>, variant<5>})
       kernel<<<256, 256, 0, streams[0]>>>(total);
@@ -153,7 +153,7 @@ int main(int argc, char** argv) {
     }
     if (round > 0) continue;
     for (int stream = 8; stream < 11 && mode.find("crowd") != mode.npos; ++stream)
-      crowd.emplace_back(wander, stream, std::ref(launched));
+      crowd.emplace_back(wander, stream, mode == "sparse-crowd" ? 60'000 : 400, std::ref(launched));
     std::printf("running %ld\n", syscall(SYS_gettid)), std::fflush(stdout);
   }
   stopping = true;
