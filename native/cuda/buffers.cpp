@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <new>
+#include <utility>
 
 namespace gputap::cuda::buffers {
 namespace {
@@ -26,6 +27,7 @@ struct alignas(std::max_align_t) Label {
 
 alignas(8) std::atomic<Loans> loans;
 std::atomic<size_t> recent_bytes;
+std::atomic<uint32_t> flushes;
 
 // Returns them as they were.
 template <class Change>
@@ -46,12 +48,22 @@ void drop_pages(uint8_t* from, uint8_t* to) {
   if (start < end) madvise(reinterpret_cast<void*>(start), end - start, MADV_DONTNEED);
 }
 
+// A flush withholds a buffer until all its work has ended. So buffers are sized to fill several
+// times a second, and a kill loses little. Within a burst they double, since each new one costs
+// the program some 30 microseconds.
+size_t next_size() {
+  thread_local uint32_t last_flush;
+  thread_local size_t last_size;
+  const uint32_t flush = flushes;
+  const size_t for_burst = std::exchange(last_flush, flush) == flush ? 2 * last_size : 0;
+  const size_t for_rate = recent_bytes / 2 & ~(kSmallest - 1);
+  return last_size = std::clamp(std::max(for_burst, for_rate), kSmallest, kLargest);
+}
+
 }  // namespace
 
-// A flush withholds a buffer until all its work has ended. So buffers are sized to fill several
-// times a second: a kill loses little, and a fast program does not pay for many small ones.
 void lend(uint8_t** buffer, size_t* size, size_t* most_records) {
-  const size_t wanted = std::clamp(recent_bytes / 2 & ~size_t{4095}, kSmallest, kLargest);
+  const size_t wanted = next_size();
   *buffer = nullptr, *size = *most_records = 0;
   void* memory = std::malloc(sizeof(Label) + wanted);
   if (!memory) return;
@@ -71,7 +83,7 @@ void take_back(uint8_t* buffer, size_t size, size_t used, bool is_whole) {
   drop_pages(buffer + used, buffer + size);
 }
 
-void count_flush() { recent_bytes = recent_bytes / 2; }
+void count_flush() { ++flushes, recent_bytes = recent_bytes / 2; }
 
 bool are_any_out() { return loans.load().out > 0; }
 
