@@ -153,6 +153,8 @@ void stop_recording(uint64_t patience) {
   wait_until([] { return !settings.has_errand; }, patience);
   lock.lock();
   settings.records_calls = false;
+  // A recorded launch that is still under way should get its kernel's record.
+  traffic.with_threads_held([] {});
   if (!pc_sampling::is_on()) stop_tracing();
   pc_sampling::drain();
 }
