@@ -42,7 +42,7 @@ endforeach()
 
 gputap_add_library(cuda EXPORTS exports.map SOURCES
   activity.cpp activity_records.cpp backend.cpp buffers.cpp callbacks.cpp code_objects.cpp
-  library.cpp pc_sampling.cpp plans.cpp rivals.cpp)
+  library.cpp pc_sampling.cpp plans.cpp reporting.cpp rivals.cpp)
 target_include_directories(gputap_cuda SYSTEM PRIVATE ${headers_13})
 target_link_libraries(gputap_cuda PRIVATE gputap_backends gputap_cuda_calls_12 gputap_cuda_calls_13)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)

@@ -57,14 +57,18 @@ std::vector<CUpti_ActivityKind> wanted_kinds() {
     kinds.insert(kinds.end(), {CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMCPY2,
                                CUPTI_ACTIVITY_KIND_MEMSET});
   if (host->option("allocations")) kinds.push_back(CUPTI_ACTIVITY_KIND_MEMORY2);
-  // These make CUPTI intercept every call, muted or not, which doubles the cost of a PyTorch step.
-  if (host->option("api") && (host->option("sync_ids") || host->option("pc_sampling")))
+  if (wants_sync_records())
     kinds.insert(kinds.end(),
                  {CUPTI_ACTIVITY_KIND_SYNCHRONIZATION, CUPTI_ACTIVITY_KIND_CUDA_EVENT});
   return kinds;
 }
 
 }  // namespace
+
+// They make CUPTI intercept every call, muted or not, which doubles the cost of a PyTorch step.
+bool wants_sync_records() {
+  return host->option("api") && (host->option("sync_ids") || host->option("pc_sampling"));
+}
 
 std::string enable(bool is_late) {
   Enabled& enabled = forever<Enabled>();

@@ -5,6 +5,7 @@
 
 namespace gputap::cuda::activity {
 
+bool wants_sync_records();
 // `is_late` if CUDA has started already. Returns why it could not, or nothing.
 std::string enable(bool is_late);
 void disable();

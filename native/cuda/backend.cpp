@@ -6,6 +6,7 @@
 #include "cuda/callbacks.h"
 #include "cuda/hold.h"
 #include "cuda/pc_sampling.h"
+#include "cuda/reporting.h"
 #include "cuda/rivals.h"
 #include "cuda/traffic.h"
 #include "export.h"
@@ -38,7 +39,9 @@ void review_errands() {
   settings.samples_name_launches = pc_sampling::is_on() && life().is_per_dispatch;
 }
 
-bool can_finalize() { return !life().must_stay && !settings.saw_graph; }
+bool can_finalize() {
+  return !life().must_stay && !settings.saw_graph && !reporting::may_be_miscounted;
+}
 
 // Under the lock. Finalising is safe only as a call of the program ends.
 void release(bool finalize) {
@@ -90,7 +93,10 @@ std::string subscribe() {
   if (!problem.empty()) return problem;
   life().is_out_of_reach = life().wants_release = life().had_busy_threads = false;
   rivals::watch();
-  callbacks::choose(host->option("all_calls"));
+  const bool all_calls = host->option("all_calls");
+  // Sync records use every runtime function. We come first and stay, so they may come and go.
+  callbacks::choose(
+      {all_calls, all_calls || activity::wants_sync_records(), !life().is_inside_cuda_start});
   return {};
 }
 
@@ -178,6 +184,11 @@ void say_what_remains() {
     host->note("detach",
                "CUPTI stays dormant, because other threads kept calling CUDA, and "
                "finalising it under them can kill the program. Launches keep a small cost");
+  else if (reporting::may_be_miscounted)
+    host->note("detach",
+               "CUPTI stays dormant, because a CUDA call may have been under way as it was turned "
+               "on or off, now or earlier. Finalising it then can corrupt the program's memory. "
+               "Launches keep a small cost until the program ends");
 }
 
 void finish() {

@@ -18,7 +18,6 @@ namespace {
 constexpr auto kRelaxed = std::memory_order_relaxed;
 constexpr uint32_t kDeepest = 4;
 constexpr useconds_t kCallbackGraceUs = 5000;
-constexpr CUpti_CallbackDomain kApis[] = {CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_CB_DOMAIN_DRIVER_API};
 
 struct OpenCall {
   const Plan* plan;
@@ -28,7 +27,7 @@ struct OpenCall {
 
 struct ThreadCalls {
   uint32_t subscription;  // an exit is missed if the subscription ends during the call
-  uint32_t depth;
+  uint32_t depth, runtime_calls;
   bool made_node;
   OpenCall calls[kDeepest];
 };
@@ -131,6 +130,17 @@ void on_exit(ThreadCalls& thread, const Plan& plan, const CUpti_CallbackData& da
     on_safe_point(data.context);
 }
 
+void check_count(ThreadCalls& thread, CUpti_CallbackId id, bool is_enter) {
+  if (is_enter) {
+    ++thread.runtime_calls;
+    if (reporting::is_turning_on.load(kRelaxed)) reporting::check_start(id);
+  } else if (thread.runtime_calls) {
+    --thread.runtime_calls;
+  } else {
+    reporting::may_be_miscounted = true;
+  }
+}
+
 void on_graph_node(const CUpti_GraphData& data, bool is_clone) {
   ThreadCalls& thread = this_thread;
   settings.saw_graph = true;
@@ -176,14 +186,19 @@ void dispatch(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id, const voi
     return on_fatal_error(static_cast<const CUpti_StateData*>(raw)->notification.message);
   ThreadCalls& thread = this_thread;
   if (const uint32_t current = subscription.load(kRelaxed); thread.subscription != current) {
-    thread = {current, 0, false, {}};
+    thread = {current, 0, 0, false, {}};
     traffic.add_thread();
   }
   const auto& data = *static_cast<const CUpti_CallbackData*>(raw);
-  if (data.callbackSite == CUPTI_API_ENTER)
-    on_enter(thread, plan_of(domain, id), data);
+  const bool is_enter = data.callbackSite == CUPTI_API_ENTER;
+  if (domain == CUPTI_CB_DOMAIN_RUNTIME_API) check_count(thread, id, is_enter);
+  Plan& plan = plan_of(domain, id);
+  if (plan.is_noise && !settings.records_nested.load(kRelaxed))
+    traffic.pass();
+  else if (is_enter)
+    on_enter(thread, plan, data);
   else
-    on_exit(thread, plan_of(domain, id), data);
+    on_exit(thread, plan, data);
 } catch (const std::exception& error) {
   host->lose("failed_callbacks", 1, error.what());
 }
@@ -219,15 +234,8 @@ std::string subscribe() {
   return {};
 }
 
-void choose(bool all_calls) {
-  // One by one: to mute a call that is under way would lose its exit.
-  for (const CUpti_CallbackDomain domain : kApis) {
-    const char* name;
-    for (uint32_t id = 1; id < kMostCallbackIds; ++id)
-      if (cupti.GetCallbackName(domain, id, &name) == CUPTI_SUCCESS &&
-          (all_calls || !is_noise(plain_name(name))))
-        cupti.EnableCallback(1, subscriber, domain, id);
-  }
+void choose(reporting::Choice calls) {
+  reporting::turn_on(subscriber, calls);
   for (const CUpti_CallbackId id :
        {CUPTI_CBID_RESOURCE_CONTEXT_CREATED, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
         CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED})
@@ -250,6 +258,7 @@ void mute() { cupti.EnableAllDomains(0, subscriber); }
 
 void unsubscribe() {
   if (!subscriber) return;
+  reporting::turn_off_noise(subscriber);
   // CUPTI frees the subscriber at once, even under a thread that is about to call it.
   mute();
   usleep(kCallbackGraceUs);
@@ -257,7 +266,10 @@ void unsubscribe() {
   forget_subscription();
 }
 
-void forget_subscription() { subscriber = nullptr; }
+void forget_subscription() {
+  subscriber = nullptr;
+  reporting::forget();
+}
 
 bool is_subscribed() { return subscriber; }
 

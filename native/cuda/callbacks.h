@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "cuda/library.h"
+#include "cuda/reporting.h"
 
 namespace gputap::cuda::callbacks {
 
@@ -19,7 +20,7 @@ extern Settings settings;
 
 // Returns why it could not, or nothing.
 std::string subscribe();
-void choose(bool all_calls);
+void choose(reporting::Choice calls);
 void follow_loads(bool on);
 // Only while kernels are traced. Tracing moves their code, and CUPTI (13.0) keeps the address that
 // it first reported: after one untraced launch, no sample of that kernel has a PC.

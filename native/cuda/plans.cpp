@@ -76,6 +76,7 @@ Plan* make_plan(CUpti_CallbackDomain domain, CUpti_CallbackId id) {
   const size_t prefix = starts(plan->name, "cuda") ? 4 : 2;
   plan->role = role_of(std::string_view(plan->name).substr(std::min(prefix, plan->name.size())));
   plan->is_runtime = domain == CUPTI_CB_DOMAIN_RUNTIME_API;
+  plan->is_noise = is_noise(plan->name);
   plan->category = plan->is_runtime ? "CUDA_RUNTIME_API" : "CUDA_DRIVER_API";
   plan->has_result = !starts(plan->name, "cudaGetError") && plan->name != "cudaCreateChannelDesc";
   plan->results = plan->is_runtime ? kCalls13.runtime_results : kCalls13.driver_results;

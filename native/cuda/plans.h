@@ -12,7 +12,7 @@ namespace gputap::cuda {
 constexpr uint32_t kMostCallbackIds = 2048;
 
 struct Plan : CallPlan {
-  bool is_runtime;
+  bool is_runtime, is_noise;
 };
 
 // Without its version and per-thread suffixes.

@@ -31,6 +31,11 @@ class Traffic {
     }
   }
 
+  // For a call that is too short to count or to hold.
+  void pass() {
+    if (door_ != kOpen) has_seen_call_ = true;
+  }
+
   void leave(bool only_waits) { --(only_waits ? waiting_ : working_); }
 
   // Whether the other threads leave CUDA alone while this one stands still. Those that work in turn
@@ -55,16 +60,22 @@ class Traffic {
   bool with_threads_held(Action action, uint64_t patience = kPatienceNs) {
     const uint64_t start = host->now();
     if (start < next_try_) return false;
+    bool is_quiet = false;
+    with_door_closed([&] {
+      while (working_ > 0 && host->now() < start + patience) usleep(kPollUs);
+      if ((is_quiet = working_ <= 0)) action();
+    });
+    if (!is_quiet) next_try_ = start + 20 * kPatienceNs;
+    return is_quiet;
+  }
+
+  // Other threads wait at the start of their next call until `action` is done.
+  template <class Action>
+  void with_door_closed(Action action) {
     keeper_ = pthread_self();
     door_ = kClosed;
-    while (working_ > 0 && host->now() < start + patience) usleep(kPollUs);
-    const bool is_quiet = working_ <= 0;
-    if (is_quiet)
-      action();
-    else
-      next_try_ = start + 20 * kPatienceNs;
+    action();
     door_ = kOpen;
-    return is_quiet;
   }
 
  private:

@@ -6,6 +6,7 @@
 
 #include <cstring>
 #include <deque>
+#include <functional>
 #include <mutex>
 #include <set>
 #include <string>
@@ -39,6 +40,9 @@ struct State {
   bool is_initialized = false, traced_graph = false, is_capturing = false, holds_kernels = false;
   bool is_sampling = false, is_serialized = false, refuses_sampling = false, has_rival = false;
   bool is_exiting = false;
+  // Runtime calls wait meanwhile, so that only a test's own `straddle` meets the enabling.
+  bool is_enabling_runtime = false, is_miscounted = false;
+  std::function<void()> while_launch_is_enabled;
   std::vector<Sample> samples;
   uint64_t samples_without_pc = 0;
   std::string cubin;
@@ -48,6 +52,8 @@ State& state();
 extern thread_local bool is_in_exit_callback;
 
 uint64_t now();
+// A runtime call that begins unreported also ends so.
+bool begin_runtime_call(uint32_t id);
 void notify(CUpti_CallbackDomain domain, uint32_t id, const void* data);
 // Null if its kind is off.
 void* add_record(CUpti_ActivityKind kind, const void* record, size_t size);

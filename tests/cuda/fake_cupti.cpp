@@ -1,10 +1,12 @@
 #include <malloc.h>
+#include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
 #include <functional>
 #include <map>
+#include <utility>
 
 #include "fake.h"
 
@@ -13,6 +15,7 @@ namespace {
 
 // Every record takes this much, so a reader that steps by `sizeof` goes wrong.
 constexpr size_t kStride = 256;
+constexpr auto kRuntime = CUPTI_CB_DOMAIN_RUNTIME_API;
 const char* const kReasons[] = {"smsp__pcsamp_sample_count",
                                 "smsp__pcsamp_warps_issue_stalled_long_scoreboard",
                                 "smsp__pcsamp_warps_issue_stalled_long_scoreboard_not_issued"};
@@ -28,7 +31,7 @@ const std::map<uint32_t, const char*>& names(CUpti_CallbackDomain domain) {
   static const auto* driver = new std::map<uint32_t, const char*>{
 #include "driver_names.inc"
   };
-  return domain == CUPTI_CB_DOMAIN_RUNTIME_API ? *runtime : *driver;
+  return domain == kRuntime ? *runtime : *driver;
 }
 
 // The records may belong to calls that are under way, which go on to read and write them.
@@ -59,6 +62,13 @@ State& state() {
 }
 
 uint64_t now() { return state().clock ? state().clock() : time(nullptr) * 1'000'000'000; }
+
+bool begin_runtime_call(uint32_t id) {
+  for (;; usleep(100)) {
+    std::lock_guard lock(state().mutex);
+    if (!state().is_enabling_runtime) return state().callbacks.count({kRuntime, id});
+  }
+}
 
 void notify(CUpti_CallbackDomain domain, uint32_t id, const void* data) {
   CUpti_CallbackFunc callback = nullptr;
@@ -123,15 +133,22 @@ CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle, CUpti_Callb
   if (on && domain == CUPTI_CB_DOMAIN_RESOURCE && id == CUPTI_CBID_RESOURCE_MODULE_PROFILED)
     require(state().kinds.count(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) && is_in_exit_callback,
             "after an untraced launch, samples would have no PC");
-  return locked([&](State& s) {
+  std::function<void()> intrusion;
+  locked([&](State& s) {
+    s.is_enabling_runtime = on && domain == kRuntime;
     s.callbacks.erase({domain, id});
     if (on) s.callbacks.insert({domain, id});
+    if (s.is_enabling_runtime && id == CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000)
+      intrusion = std::exchange(s.while_launch_is_enabled, nullptr);
   });
+  if (intrusion) intrusion();
+  return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiFinalize() {
   require(is_in_exit_callback, "finalising outside an exit callback races with launches");
   require(!state().traced_graph, "finalising after a graph was traced kills the program");
+  require(!state().is_miscounted, "a miscounted call's handler would write to freed memory");
   require(!state().is_capturing && !state().is_sampling, "finalised while capturing or sampling");
   return locked([](State& s) {
     s.callback = nullptr, s.callbacks.clear();
@@ -160,7 +177,12 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
   require(kind != CUPTI_ACTIVITY_KIND_KERNEL, "plain kernel records serialise the GPU");
   require(!state().is_sampling || state().kinds.count(kind),
           "nothing is traced if sampling is first");
-  return locked([&](State& s) { s.kinds.insert(kind); });
+  return locked([&](State& s) {
+    require(kind != CUPTI_ACTIVITY_KIND_SYNCHRONIZATION ||
+                s.callbacks.count({kRuntime, CUPTI_RUNTIME_TRACE_CBID_cudaGetDevice_v3020}),
+            "a muted call under way would be miscounted unseen");
+    s.kinds.insert(kind);
+  });
 }
 
 CUptiResult cuptiActivityEnableAndDump(CUpti_ActivityKind kind) {

@@ -1,6 +1,8 @@
 // What program.py calls in the place of CUDA.
 #include <dlfcn.h>
 
+#include <atomic>
+#include <chrono>
 #include <cstdlib>
 #include <thread>
 
@@ -16,10 +18,12 @@ constexpr uint64_t kClones = 1000;
 bool has_started;
 std::vector<std::string>& graph = *new std::vector<std::string>;
 uint64_t last_sync_id;
+std::atomic<bool> was_knocker_held;
 
 template <class Body>
 int call(CUpti_CallbackDomain domain, uint32_t id, const void* parameters, uint32_t correlation,
          const char* symbol, Body body) {
+  if (domain == CUPTI_CB_DOMAIN_RUNTIME_API && !begin_runtime_call(id)) return body(correlation);
   int result = 0;
   CUpti_CallbackData data{CUPTI_API_ENTER, "",         parameters, &result,    symbol,
                           kContext,        kContextId, nullptr,    correlation};
@@ -274,6 +278,34 @@ void fake_take_records() {
       [](CUcontext, uint32_t, uint8_t*, size_t, size_t) {});
 }
 
+// A launch begins as its report is turned on, so CUPTI counts only its end.
+void fake_straddle(int is_start_reported) {
+  std::lock_guard lock(state().mutex);
+  state().while_launch_is_enabled = [=] {
+    state().is_miscounted = true;
+    const cudaLaunchKernel_v7000_params parameters{};
+    CUpti_CallbackData data{CUPTI_API_ENTER, "", &parameters, nullptr, "", kContext, 1, nullptr, 0};
+    const auto report = [&] {
+      notify(CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000, &data);
+    };
+    if (is_start_reported) report();
+    data.callbackSite = CUPTI_API_EXIT;
+    report();
+  };
+}
+
+// Notes whether a driver call on another thread is kept waiting while runtime calls are turned on.
+void fake_knock() {
+  std::lock_guard lock(state().mutex);
+  state().while_launch_is_enabled = [] {
+    static std::atomic<bool> is_through;
+    std::thread([] { fake_launch_ex("k", kNullStream), is_through = true; }).detach();
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    was_knocker_held = !is_through;
+  };
+}
+
+int fake_was_knocker_held() { return was_knocker_held; }
 void fake_drop(uint32_t count) { state().dropped = count; }
 void fake_rival() { state().has_rival = true; }
 void fake_refuse_sampling() { state().refuses_sampling = true; }

@@ -60,6 +60,36 @@ def test_cupti_is_not_finalized_under_another_thread_but_let_go(target, tmp_path
     wait_for(lambda: target.ask("is_subscribed()") == "0")
     assert target.ask("is_initialized(), kinds()") == "(1, 0)"
 
+    target.ask("release()")
+    with attached(target.pid, tmp_path / "again"):
+        target.ask("launch(b'k', 7)")
+    assert "now or earlier" in notes(only_database(tmp_path / "again"))
+    assert target.ask("is_initialized(), is_subscribed()") == "(1, 0)"
+
+
+@pytest.mark.parametrize("is_start_reported", [0, 1])
+def test_a_call_that_cupti_miscounts_keeps_it_dormant(target, is_start_reported, tmp_path):
+    target.ask(f"straddle({is_start_reported}), keep('synchronize(7, None)')")
+    for cycle in "12":
+        with attached(target.pid, tmp_path / cycle):
+            target.ask("launch(b'k', 7)")
+        assert target.ask("is_initialized(), is_subscribed()") == "(1, 0)"
+        path = only_database(tmp_path / cycle)
+        assert counts(path, "kernels") == {"k": 1}
+        assert "under way as it was turned on" in notes(path)
+
+
+def test_threads_wait_in_driver_calls_while_runtime_calls_are_turned_on(target, tmp_path):
+    target.ask("knock()")
+    with attached(target.pid, tmp_path):
+        assert target.ask("was_knocker_held()") == "1"
+
+
+def test_muted_calls_stay_unrecorded_though_sync_ids_have_them_reported(run):
+    recorded = counts(run("call_everything()", "--sync-ids"), "regions")
+    assert "cudaMalloc" in recorded
+    assert "cudaGetDevice" not in recorded
+
 
 def test_cupti_is_finalized_once_the_other_threads_rest(target, tmp_path):
     with attached(target.pid, tmp_path):

@@ -71,7 +71,7 @@ TURNS = {
     ("mode", "turns"),
     [
         *(("chain", turns) for turns in TURNS),
-        *((mode, "mixed") for mode in ("capture", "threads", "driver")),
+        *((mode, "mixed") for mode in ("capture", "threads", "driver", "poll")),
         *((mode, "mixed") for mode in ("crowd", "sparse-crowd", "graph-crowd")),
     ],
 )

@@ -87,6 +87,14 @@ int launch_by_driver() {
   return 1;
 }
 
+// Is nearly always inside a short runtime call, muted or not.
+int launch_and_poll() {
+  launch(0);
+  CHECK(cudaEventRecord(events[0], streams[0]));
+  for (int device; cudaEventQuery(events[0]) == cudaErrorNotReady;) CHECK(cudaGetDevice(&device));
+  return 1;
+}
+
 // Returns the number of kernels.
 int run_round(const std::string& mode) {
   if (mode == "graph" || mode == "graph-crowd") {
@@ -110,6 +118,7 @@ int run_round(const std::string& mode) {
     for (std::thread& thread : threads) thread.join();
     return 200;
   }
+  if (mode == "poll") return launch_and_poll();
   if (mode == "driver") return launch_by_driver();
   if (mode == "crowd" || mode == "sparse-crowd") return launch(0), usleep(200), 1;
   if (mode == "variety") {
