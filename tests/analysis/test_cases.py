@@ -182,6 +182,19 @@ def test_a_slow_loader_needless_fetches_and_a_hidden_slow_kernel_are_each_found(
     assert found["decay takes 100% of the kernels' time"].cost_ns == 5 * 1980 * US
 
 
+def test_a_hidden_slow_kernel_is_found_beside_a_lesser_one_on_the_critical_path(written):
+    def write(trace):
+        for start in range(0, 100 * MS, 10 * MS):
+            launch = trace.call("cudaLaunchKernel", start, start + US)
+            trace.kernel("decay", start + 5 * US, start + 5 * MS, launch)
+            launch = trace.call("cudaLaunchKernel", start + 6 * MS, start + 6 * MS + US)
+            trace.kernel("gemm", start + 6 * MS + 5 * US, start + 8 * MS, launch)
+            trace.call("cudaDeviceSynchronize", start + 6 * MS + 2 * US, start + 8 * MS + US)
+
+    titles = {finding.title for finding in why(written(write)).findings}
+    assert {"gemm is on the critical path", "decay takes 71% of the kernels' time"} <= titles
+
+
 def test_samples_say_where_the_host_was_late(written):
     def write(trace):
         steps(trace)

@@ -95,7 +95,7 @@ def kernel_findings(timing: Timing) -> Iterator[Finding]:
     kernels = graph.work.take(graph.work.is_kernel)
     code, cost = next(iter(sums(kernels.name, kernels.duration).items()), (0, 0))
     name, share = graph.process.names[code], cost / max(int(kernels.duration.sum()), 1)
-    if share > 1 / 3 and not parts:
+    if share > 1 / 3 and all(part.name != name for part in parts):
         title = f"{_short(name)} takes {share:.0%} of the kernels' time"
         advice = f"It is mostly off the critical path, until the rest is mended. {_next_step(name)}"
         yield Finding(title, cost, name, advice, pid)
