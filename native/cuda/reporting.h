@@ -22,7 +22,7 @@ struct Choice {
 
 // Leaves on what is on.
 void turn_on(CUpti_SubscriberHandle subscriber, Choice choice);
-// For a CUPTI that stays. It would otherwise go on intercepting these calls.
+// For a CUPTI that stays, and would go on intercepting these calls. Any call may straddle this.
 void turn_off_noise(CUpti_SubscriberHandle subscriber);
 void forget();
 // For each runtime call that begins while `is_turning_on`.
