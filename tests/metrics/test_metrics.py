@@ -12,7 +12,7 @@ import gputap as api
 from gputap.spool.folder import Spool, find_spools
 from gputap.spool.metrics import PROCESS, MetricsWriter, pack, read_rows
 from support.cli import GPUTAP, gputap
-from support.database import databases, losses, notes, only_database
+from support.database import databases, files_under, losses, notes, only_database
 from support.paths import BUILT, ROOT
 from support.perfetto import pfquery
 from support.target import attached, started, wait_for
@@ -57,7 +57,7 @@ def record_gpu_program(folder, mode=""):
         if mode in ("", "mig", "foreign"):
             wait_for(lambda: PROCESS + 2 in spooled(folder)["source"])
         elif mode == "broken":
-            wait_for(lambda: list(folder.rglob("metrics-gpus.json")))
+            wait_for(lambda: files_under(folder, "metrics-gpus.json"))
         assert target.finish()[0] == 0
     return only_database(folder / "out")
 

@@ -1,10 +1,19 @@
+import os
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
 
+def files_under(folder, ending):
+    """Path.rglob fails if a spool is removed meanwhile."""
+    walk = os.walk(folder)
+    return sorted(
+        Path(at, name) for at, _, names in walk for name in names if name.endswith(ending)
+    )
+
+
 def databases(folder):
-    return sorted(Path(folder).rglob("*_results.db"))
+    return files_under(folder, "_results.db")
 
 
 def sql(path, query, *parameters):

@@ -157,7 +157,9 @@ class Spool:
 
 
 def find_spools(folder: Path) -> list[Spool]:
-    return [Spool(facts.parent) for facts in sorted(folder.glob(f"**/{SPOOLS}/*/facts.json"))]
+    # Unlike Path.glob, this passes over a spool that another process removes meanwhile.
+    found = (Path(parent) for parent, _, names in os.walk(folder) if "facts.json" in names)
+    return [Spool(path) for path in sorted(found) if path.parent.name == SPOOLS]
 
 
 def replace_file(path: Path, content: bytes) -> None:
