@@ -125,7 +125,7 @@ uint32_t sampling_period() {
   return std::clamp(exponent, kShortestPeriod, kLongestPeriod);
 }
 
-CUptiResult configure(CUcontext context, Sampled& sampled) {
+CUptiResult configure(CUcontext context, Sampled& sampled) try {
   std::vector<uint32_t> reasons;
   if (const CUptiResult result = read_stall_reasons(context, sampled, reasons)) return result;
   sampled.configured = std::make_unique<PcBuffer>(kPcsAtEnd, reasons.size());
@@ -149,6 +149,8 @@ CUptiResult configure(CUcontext context, Sampled& sampled) {
   CUpti_PCSamplingConfigurationInfoParams all{CUpti_PCSamplingConfigurationInfoParamsSize, nullptr,
                                               context, settings.size(), settings.data()};
   return cupti.PCSamplingSetConfigurationAttribute(&all);
+} catch (const std::exception&) {
+  return CUPTI_ERROR_OUT_OF_MEMORY;  // so that sampling, which is on by now, is turned off
 }
 
 void turn_off(CUcontext context) {
@@ -185,6 +187,7 @@ void enable(CUcontext context) {
   Sampled sampled;
   if (result == CUPTI_SUCCESS && (result = configure(context, sampled))) turn_off(context);
   if (result == CUPTI_SUCCESS) return void(state.contexts[context] = std::move(sampled));
+  if (result == CUPTI_ERROR_OUT_OF_MEMORY) return refuse(context, "no memory for its buffers");
   refuse(context,
          result == CUPTI_ERROR_INSUFFICIENT_PRIVILEGES
              ? "no permission: run the program as root or with CAP_SYS_ADMIN, or load the driver "

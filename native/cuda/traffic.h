@@ -72,10 +72,13 @@ class Traffic {
   // Other threads wait at the start of their next call until `action` is done.
   template <class Action>
   void with_door_closed(Action action) {
+    struct Opener {
+      std::atomic<Door>& door;
+      ~Opener() { door = kOpen; }
+    } even_if_it_throws{door_};
     keeper_ = pthread_self();
     door_ = kClosed;
     action();
-    door_ = kOpen;
   }
 
  private:

@@ -39,7 +39,7 @@ struct State {
   uint32_t correlation = 0;
   bool is_initialized = false, traced_graph = false, is_capturing = false, holds_kernels = false;
   bool is_sampling = false, is_serialized = false, refuses_sampling = false, has_rival = false;
-  bool is_exiting = false;
+  bool is_exiting = false, lacks_memory = false;
   // Runtime calls wait meanwhile, so that only a test's own `straddle` meets the enabling.
   bool is_enabling_runtime = false, is_miscounted = false;
   std::function<void()> while_launch_is_enabled;

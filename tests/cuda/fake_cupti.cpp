@@ -243,7 +243,8 @@ CUptiResult cuptiPCSamplingDisable(CUpti_PCSamplingDisableParams*) {
 }
 
 CUptiResult cuptiPCSamplingGetNumStallReasons(CUpti_PCSamplingGetNumStallReasonsParams* call) {
-  return *call->numStallReasons = std::size(kReasons), CUPTI_SUCCESS;
+  return *call->numStallReasons = state().lacks_memory ? SIZE_MAX : std::size(kReasons),
+         CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiPCSamplingGetStallReasons(CUpti_PCSamplingGetStallReasonsParams* call) {

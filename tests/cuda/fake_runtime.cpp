@@ -307,6 +307,7 @@ void fake_knock() {
 
 int fake_was_knocker_held() { return was_knocker_held; }
 void fake_drop(uint32_t count) { state().dropped = count; }
+void fake_lack_memory() { state().lacks_memory = true; }
 void fake_rival() { state().has_rival = true; }
 void fake_refuse_sampling() { state().refuses_sampling = true; }
 int fake_is_initialized() { return state().is_initialized; }

@@ -182,6 +182,16 @@ def test_a_cupti_of_an_unknown_release_is_refused_by_name(run):
     assert losses(path) == {"runtimes_not_recorded": 1}
 
 
+def test_without_memory_to_sample_it_turns_sampling_off_and_lets_the_threads_go(run):
+    # Were they still held, each launch would wait for seconds and this would never end.
+    script = "lack_memory()\nfor n in range(100): synchronize(7, None); launch_on_thread()"
+    path = run(f"{script}\nassert not is_sampling()", "--pc-sampling")
+    assert counts(path, "kernels") == {"k": 100}
+    assert sql(path, "SELECT name, detail FROM gputap_loss") == [
+        ("pc_sampling_refused", "no memory for its buffers")
+    ]
+
+
 def test_without_permission_to_sample_it_traces_and_says_how_to_get_it(run):
     path = run("refuse_sampling(); launch(b'k', 7); launch(b'k', 7)", "--pc-sampling")
     assert counts(path, "kernels") == {"k": 2}
