@@ -55,6 +55,7 @@ int32_t line_in_locations(ByteStream& table, uint32_t line, int64_t position) {
 bool read_names(const Objects& objects, Address code, Text& function, Text& file) {
   return objects.is_a(code, "code") &&
          objects.text(objects.memory.get(code + objects.at.code.name), function) &&
+         !function.is("<interpreter trampoline>") &&
          objects.text(objects.memory.get(code + objects.at.code.file), file);
 }
 

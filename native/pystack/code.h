@@ -6,7 +6,8 @@
 
 namespace gputap::pystack {
 
-// The function is qualified, as in `Model.forward`, since 3.11.
+// The function is qualified, as in `Model.forward`, since 3.11. False for the code of 3.12's shim:
+// that frame is on the native stack, and looks like any other only once its call has returned.
 bool read_names(const Objects& objects, Address code, Text& function, Text& file);
 
 // The code that the interpreter puts under an `__init__`, which tracebacks do not show either.

@@ -19,6 +19,20 @@ constexpr uint32_t kTidInPthread = 720;
 constexpr uint32_t kTidInPthread = 208;
 #endif
 
+// Before 3.12 no shim marks the true end of a chain, so the last frame must show that it still
+// runs.
+bool has_stopped(const Memory& memory, const Layout& at, Address frame) {
+  constexpr int8_t kExecuting = 0, kUnwinding = 2;
+  if (at.minor == 10) {
+    constexpr uint32_t kStateInFrame = 108;
+    const auto state = memory.get<int8_t>(frame + kStateInFrame);
+    return state != kExecuting && state != kUnwinding;
+  }
+  constexpr uint32_t kOwnedByGenerator = 1, kStateBeforeFrame = 5;
+  return at.minor == 11 && memory.get<uint8_t>(frame + at.frame.owner) == kOwnedByGenerator &&
+         memory.get<int8_t>(frame - kStateBeforeFrame) != kExecuting;
+}
+
 }  // namespace
 
 std::unique_ptr<Process> Process::find(int pid, std::string& why_not) {
@@ -111,8 +125,9 @@ bool Process::raw_stack(const Thread& thread, std::vector<RawFrame>& frames) {
     frames.push_back(frame);
     return frame.code != 0;
   });
-  // A generator that has just yielded has no caller, and so ends the chain early.
-  return is_whole && (frames.empty() || frames.back().is_entry);
+  if (!is_whole || frames.empty()) return is_whole;
+  // A frame that has just yielded or returned has no caller, and so ends the chain early.
+  return frames.back().is_entry && !has_stopped(memory_, layout_, frames.back().address);
 }
 
 // The chain is read first and named afterwards, to give it the least time to change.

@@ -87,6 +87,48 @@ def test_a_running_thread_gives_only_its_own_functions(python):
         assert {frame.file for stack in whole for frame in stack[:-3]} == {str(PARKED)}
 
 
+# Each leaves, for good, what a read can meet for a moment in a thread that runs.
+TEARS = {
+    "yielded": ("3.10", "poke(id(frame) + 24, id(paused.gi_frame))"),
+    "not started": ("3.10", "poke(id(frame) + 24, id((new := generated()).gi_frame))"),
+    "returned": ("3.10", "poke(id(frame) + 24, id(left)); poke(id(left) + 24, 0)"),
+    "yielded, inline": ("3.11", "poke(word(id(frame) + 24).value + 48, id(paused) + 80)"),
+    "shim written over": ("3.12", "ctypes.memset({shim} + 70, 0, 1)"),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("release", "tear"), TEARS.values(), ids=TEARS)
+def test_a_torn_chain_is_no_stack(release, tear):
+    with started(interpreter(release), PARKED) as target:
+        target.read_line()
+        process = PythonProcess.find(target.pid)
+        shim = stacks_by_name(process)["through C"][1].stack_address
+        for line in (
+            "import ctypes; word = ctypes.c_uint64.from_address",
+            "def poke(address, value): word(address).value = value",
+            "left = (lambda: sys._getframe())()",
+            "paused = (number for number in [1, 2]); next(paused)",
+            "(torn,) = (thread for thread in threads if thread.name == 'through C')",
+            "frame = sys._current_frames()[torn.ident]",
+            tear.format(shim=shim),
+        ):
+            target.ask(line)
+        stacks = stacks_by_name(process)
+        assert {name: stack for name, stack in stacks.items() if not stack} == {"through C": None}
+
+
+def test_a_thread_may_start_in_a_generator(python):
+    with started(python, PARKED) as target:
+        target.read_line()
+        start = "import _thread; print(_thread.start_new_thread(next, (generated(),)), end='')"
+        pthread = int(target.ask(start))
+        target.ask("while len(arrived) <= len(threads): time.sleep(0.001)")
+        process = PythonProcess.find(target.pid)
+        (thread,) = (thread for thread in process.threads() if thread.pthread == pthread)
+        assert process.stack(thread)[-1].function == "generated"
+
+
 def test_what_is_not_python_or_is_gone():
     with started("cat") as target:
         assert target.ask("up") == "up"
