@@ -1,8 +1,9 @@
 import pytest
 from hypothesis import settings
 
-from support.paths import CORPUS
+from support.paths import CORPUS, RECORDINGS
 from support.pythons import EVERY_PYTHON, interpreter
+from support.recordings import unpacked
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -14,6 +15,14 @@ def corpus():
     if not CORPUS.is_dir():
         pytest.skip(f"no corpus at {CORPUS}; set GPUTAP_CORPUS")
     return CORPUS
+
+
+@pytest.fixture(scope="session")
+def recordings():
+    """The folder of real jobs' recordings, such as train_results.db and ddp/. Only read it."""
+    if not any(RECORDINGS.glob("*.tar.xz")):
+        pytest.skip(f"no recordings at {RECORDINGS}; set GPUTAP_RECORDINGS")
+    return unpacked()
 
 
 @pytest.fixture(params=EVERY_PYTHON)
