@@ -16,8 +16,8 @@ import numpy as np
 import psutil
 
 import gputap
-from gputap.capture.finishing import finish_spools
-from gputap.capture.launch import launch
+from gputap.capture.collect.finishing import finish_spools
+from gputap.capture.launch.supervisor import launch
 from gputap.capture.options import RecordOptions
 
 HERE = Path(__file__).resolve().parent

@@ -22,7 +22,7 @@ from rounds import (
 )
 
 import gputap
-from gputap.capture.attach import Attachment
+from gputap.capture.attach.attachment import Attachment
 from gputap.capture.options import RecordOptions
 
 

@@ -1,4 +1,4 @@
-// How an injection ends. gputap/capture/inject.py words each code for the user.
+// How an injection ends. gputap/capture/attach/inject.py words each code for the user.
 #pragma once
 
 #include <chrono>

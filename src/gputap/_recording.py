@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from gputap._markers import Range
-from gputap.capture import own_process
-from gputap.capture.background import BackgroundAttach
-from gputap.capture.facts import DEFAULT_NAME
+from gputap.capture.attach import own_process
+from gputap.capture.attach.background import BackgroundAttach
+from gputap.capture.collect.facts import DEFAULT_NAME
 from gputap.capture.options import DEFAULT_FOLDER, RecordOptions
 from gputap.errors import RecordingError, UsageError
 

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 import gputap as api
-from gputap.capture import obstacles, proc
+from gputap.capture import proc
+from gputap.capture.attach import obstacles
 from support.cli import GPUTAP, refusal
 from support.database import counts, databases, notes, only_database, sql
 from support.hostile import record

@@ -12,7 +12,7 @@ import pytest
 
 from gputap._native import library_path
 from gputap.capture import proc
-from gputap.capture.inject import inject
+from gputap.capture.attach.inject import inject
 from gputap.errors import AttachError
 from support.cli import GPUTAP, gputap
 from support.database import counts, only_database

@@ -1,6 +1,6 @@
 import pytest
 
-from gputap.capture.perf_access import check_perf_events
+from gputap.capture.permissions.perf_events import check_perf_events
 
 
 @pytest.fixture(scope="session")

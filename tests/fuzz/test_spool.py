@@ -8,14 +8,14 @@ import sys
 import pytest
 
 from gputap.api import Trace
-from gputap.capture.finishing import recover
+from gputap.capture.collect.finishing import recover
 from gputap.errors import GputapError
 from gputap.spool.folder import find_spools
 from support.damage import ROUNDS, damaged
 from support.paths import BUILT, ROOT
 
 RECORD_WITHOUT_FINISHING = """import os, pathlib, sys
-from gputap.capture.launch import launch
+from gputap.capture.launch.supervisor import launch
 from gputap.capture.options import RecordOptions
 options = RecordOptions(pc_sampling=True, metrics=True, python_stacks=True, cpu_sampling=200)
 launch(sys.argv[2:], os.environ, pathlib.Path(sys.argv[1]), "fuzzed", options, print)"""

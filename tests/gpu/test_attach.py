@@ -10,7 +10,7 @@ from collections import Counter
 import pytest
 
 from gputap.analysis.gpu_hotspots import gpu_hotspots
-from gputap.capture.finishing import finish_spools
+from gputap.capture.collect.finishing import finish_spools
 from gputap.store.reader import read_database
 from support.cli import GPUTAP, gputap
 from support.database import counts, losses, notes, only_database, sql

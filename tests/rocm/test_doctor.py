@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gputap.capture.self_test import program
+from gputap.capture.doctor.self_test import program
 from support.cli import gputap, gputap_json
 from support.gpu_code import compile_hip
 

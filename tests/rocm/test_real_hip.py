@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from gputap.capture.self_test import program as self_test
+from gputap.capture.doctor.self_test import program as self_test
 from gputap.symbols.gpu.places import Place
 from gputap.symbols.gpu.resolve import resolve
 from support.cli import GPUTAP, gputap
@@ -130,7 +130,7 @@ def test_attaching_often_to_a_busy_program(program, tmp_path):
 @pytest.mark.parametrize("architecture", ["gfx90a", "gfx942", "gfx1100"])
 def test_hiprtc_compiles_the_self_tests_kernel(tmp_path, architecture):
     hiprtc = hip_libraries("6.3.3") / "libhiprtc.so"
-    script = "import sys; from gputap.capture.self_test.program import compile_hip\n"
+    script = "import sys; from gputap.capture.doctor.self_test.program import compile_hip\n"
     script += "sys.stdout.buffer.write(compile_hip(*sys.argv[1:]))"
     code = subprocess.check_output([GPUTAP[0], "-c", script, hiprtc, architecture])
     (tmp_path / "code").write_bytes(code)

@@ -4,7 +4,7 @@ import signal
 import subprocess
 
 from gputap.capture import proc
-from gputap.capture.attach import Attachment
+from gputap.capture.attach.attachment import Attachment
 from gputap.capture.options import RecordOptions
 from support.paths import BUILT
 

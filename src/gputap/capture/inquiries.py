@@ -11,9 +11,9 @@ from pathlib import Path
 
 from gputap._native.channel import Channel, Word
 from gputap.capture import proc
-from gputap.capture.collector import Collector
-from gputap.capture.listener import Listener
-from gputap.capture.tap import WORKER_THREAD, Tap
+from gputap.capture.collect.collector import Collector
+from gputap.capture.collect.tap import WORKER_THREAD, Tap
+from gputap.capture.launch.listener import Listener
 from gputap.model import SNAPSHOT_FOLDER, format_duration
 
 _PROBE_WAIT_NS = 10**9

@@ -8,9 +8,9 @@ from typing import Any
 
 from gputap.analysis.pending import Pending, pending_in
 from gputap.capture import proc
-from gputap.capture.environment import COLLECTOR
-from gputap.capture.finishing import finish_spools
-from gputap.capture.listener import QUESTION
+from gputap.capture.collect.finishing import finish_spools
+from gputap.capture.launch.environment import COLLECTOR
+from gputap.capture.launch.listener import QUESTION
 from gputap.errors import GputapError
 from gputap.spool.folder import Spool
 from gputap.store.reader import read_database

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from gputap.capture.finishing import finish_spools
+from gputap.capture.collect.finishing import finish_spools
 from gputap.errors import GputapError
 from gputap.spool.folder import Spool
 

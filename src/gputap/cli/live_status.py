@@ -5,8 +5,8 @@ import sys
 import threading
 from contextlib import AbstractContextManager, nullcontext
 
-from gputap.capture.attach import Attachment
-from gputap.capture.collector import Collector
+from gputap.capture.attach.attachment import Attachment
+from gputap.capture.collect.collector import Collector
 from gputap.cli.output import say
 from gputap.model import format_size
 from gputap.spool.folder import Spool

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gputap.capture import facts
-from gputap.capture.finishing import finish_spools
+from gputap.capture.collect import facts
+from gputap.capture.collect.finishing import finish_spools
 from gputap.capture.options import DEFAULT_FOLDER
 from gputap.cli.output import say
 from gputap.spool.folder import Spool

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from gputap import _native
-from gputap.capture.privileges import has_capability
+from gputap.capture.permissions.privileges import has_capability
 from gputap.model import Check
 
 _DRIVER_PARAMETERS = Path("/proc/driver/nvidia/params")

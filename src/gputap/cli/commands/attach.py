@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from gputap.capture.attach import Attachment
+    from gputap.capture.attach.attachment import Attachment
     from gputap.cli.live_status import record_until_stopped
     from gputap.cli.results import Output
 

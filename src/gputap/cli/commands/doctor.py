@@ -21,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from gputap.capture.doctor import diagnose
+    from gputap.capture.doctor.checks import diagnose
 
     if arguments.pc_sampling and not arguments.self_test:
         raise UsageError("--pc-sampling belongs to --self-test")
@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
             print_json(diagnosis)
         return 0
 
-    from gputap.capture.self_test import self_test
+    from gputap.capture.doctor.self_test import self_test
 
     trials = self_test(arguments.pc_sampling, say)
     failed = [trial for trial in trials if not all(check.ok for check in trial.checks)]

@@ -11,7 +11,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from gputap.capture.finishing import recover
+    from gputap.capture.collect.finishing import recover
 
     for path in recover(arguments.directory, say):
         print(printable(str(path)))

@@ -28,7 +28,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from gputap.capture import launch, proc, signals
+    from gputap.capture import proc
+    from gputap.capture.launch import signals, supervisor
     from gputap.cli.results import Output
 
     command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
@@ -40,11 +41,11 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.standby:
         if options != type(options)() or arguments.hang_after:
             raise UsageError("--standby records nothing; give these options to `gputap attach`")
-        launch.become_on_standby(command, environment, say)
+        supervisor.become_on_standby(command, environment, say)
 
     if arguments.hang_after == 0:
         raise UsageError("the time of --hang-after must be above zero")
-    ended = launch.launch(
+    ended = supervisor.launch(
         command, environment, output.folder, output.name, options, say, arguments.hang_after
     )
     status = 0

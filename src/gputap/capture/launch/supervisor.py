@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import NoReturn
 
 from gputap._native.channel import encode_options
-from gputap.capture import environment as variables
 from gputap.capture import proc
-from gputap.capture.collector import Collector, Say
+from gputap.capture.collect.collector import Collector, Say
 from gputap.capture.inquiries import Inquiries
-from gputap.capture.listener import Listener
+from gputap.capture.launch import environment as variables
+from gputap.capture.launch.listener import Listener
+from gputap.capture.launch.signals import SignalRelay
 from gputap.capture.options import RecordOptions
 from gputap.capture.runtimes import agent_options
-from gputap.capture.signals import SignalRelay
 from gputap.errors import CannotStartError, RecordingError
 from gputap.spool.folder import Spool
 

@@ -4,8 +4,8 @@ import os
 import threading
 
 from gputap._native.sampler import Sampler
-from gputap.capture.perf_access import KERNEL_REMEDY, why_refused
-from gputap.capture.tap import Tap
+from gputap.capture.collect.tap import Tap
+from gputap.capture.permissions.perf_events import KERNEL_REMEDY, why_refused
 
 _PERIOD_S = 0.02
 

@@ -9,15 +9,16 @@ import psutil
 
 from gputap import _native
 from gputap._native.channel import Word
-from gputap.capture import obstacles, proc, rocattach
-from gputap.capture.collector import Collector, Say
-from gputap.capture.control import Control
-from gputap.capture.environment import NVTX
-from gputap.capture.inject import inject
+from gputap.capture import proc
+from gputap.capture.attach import obstacles, rocattach
+from gputap.capture.attach.control import Control
+from gputap.capture.attach.inject import inject
+from gputap.capture.attach.staging import Staging
+from gputap.capture.collect.collector import Collector, Say
+from gputap.capture.collect.tap import Tap
+from gputap.capture.launch.environment import NVTX
 from gputap.capture.options import RecordOptions
 from gputap.capture.runtimes import agent_options, built_runtimes
-from gputap.capture.staging import Staging
-from gputap.capture.tap import Tap
 from gputap.errors import AttachError, RecordingError
 from gputap.spool.folder import Spool
 

@@ -6,8 +6,9 @@ import time
 import warnings
 
 from gputap import _native
-from gputap.capture import environment, proc
-from gputap.capture.control import AGENT_THREAD
+from gputap.capture import proc
+from gputap.capture.attach.control import AGENT_THREAD
+from gputap.capture.launch import environment
 from gputap.errors import RecordingError
 
 _THREAD_START_S = 5.0

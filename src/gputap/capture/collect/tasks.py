@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from gputap.capture import proc
-from gputap.capture.python_names import PythonNames
+from gputap.capture.collect.python_names import PythonNames
 from gputap.spool.folder import Task
 
 

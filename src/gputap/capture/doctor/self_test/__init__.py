@@ -11,10 +11,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gputap.capture.doctor.self_test import program
+from gputap.capture.doctor.self_test.inspection import inspect
 from gputap.capture.options import RecordOptions
 from gputap.capture.runtimes import built_runtimes, rocm, warnings
-from gputap.capture.self_test import program
-from gputap.capture.self_test.inspection import inspect
 from gputap.errors import GputapError
 from gputap.model import Check
 from gputap.store.reader import read_database

@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from gputap.capture import proc
-from gputap.capture.environment import COLLECTOR
-from gputap.capture.privileges import has_capability, kernel_setting
+from gputap.capture.launch.environment import COLLECTOR
+from gputap.capture.permissions.privileges import has_capability, kernel_setting
 from gputap.errors import AttachError
 
 STANDBY_REMEDY = "start it with `gputap run --standby`, which needs no ptrace"

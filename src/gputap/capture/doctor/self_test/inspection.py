@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gputap.capture.self_test.program import BLOCKS, KERNEL, LAUNCHES, RESULT_BYTES, THREADS
+from gputap.capture.doctor.self_test.program import BLOCKS, KERNEL, LAUNCHES, RESULT_BYTES, THREADS
 from gputap.model import Check, format_size
 from gputap.store.columns import Kernels, Regions, distinct_rows, find_rows
 from gputap.store.pc_samples import PcSamples

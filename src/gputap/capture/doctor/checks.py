@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from gputap import _native
 from gputap.capture import proc
-from gputap.capture.obstacles import STANDBY_REMEDY
-from gputap.capture.perf_access import check_perf_events
-from gputap.capture.privileges import has_capability, kernel_setting
+from gputap.capture.attach.obstacles import STANDBY_REMEDY
+from gputap.capture.permissions.perf_events import check_perf_events
+from gputap.capture.permissions.privileges import has_capability, kernel_setting
 from gputap.capture.runtimes import built_runtimes
 from gputap.model import Check
 

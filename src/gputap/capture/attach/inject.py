@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 from gputap import _native
-from gputap.capture.obstacles import STANDBY_REMEDY, why_ptrace_failed
+from gputap.capture.attach.obstacles import STANDBY_REMEDY, why_ptrace_failed
 from gputap.errors import AttachError
 from gputap.model import decode_text
 

@@ -6,7 +6,7 @@ from contextlib import closing
 
 from gputap._native.sampler import Sampler
 from gputap.capture import proc
-from gputap.capture.privileges import has_capability, kernel_setting
+from gputap.capture.permissions.privileges import has_capability, kernel_setting
 from gputap.errors import GputapError
 from gputap.model import Check
 

@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 
 from gputap.capture import proc
+from gputap.capture.collect.tap import Tap
 from gputap.capture.options import RecordOptions
-from gputap.capture.tap import Tap
 from gputap.spool.metrics import PROCESS, Gpus, MetricsWriter, pack
 
 _PERIOD_S = 0.1
@@ -66,7 +66,7 @@ class MetricsObserver:
         self._repeat(sample)
 
     def _follow_gpus(self) -> None:
-        from gputap.capture.observers.nvml import Nvml
+        from gputap.capture.collect.observers.nvml import Nvml
 
         nvml = Nvml()
         self._gpus = nvml.gpus

@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
+from gputap.capture.collect.tap import Tap
 from gputap.capture.options import RecordOptions
-from gputap.capture.tap import Tap
 
 
 class Observer(Protocol):
@@ -24,11 +24,11 @@ class Observer(Protocol):
 def start_observers(options: RecordOptions) -> list[Observer]:
     observers: list[Observer] = []
     if options.metrics:
-        from gputap.capture.observers.metrics import MetricsObserver
+        from gputap.capture.collect.observers.metrics import MetricsObserver
 
         observers.append(MetricsObserver(options))
     if options.cpu_sampling:
-        from gputap.capture.observers.cpu import CpuObserver
+        from gputap.capture.collect.observers.cpu import CpuObserver
 
         observers.append(CpuObserver(options.cpu_sampling, options.flight, bool(options.delay)))
     return observers

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from gputap._native.channel import Channel, Word
 from gputap.capture import proc
-from gputap.capture.tasks import TaskWatcher
+from gputap.capture.collect.tasks import TaskWatcher
 from gputap.model import Loss
 from gputap.spool.folder import Facts, Spool, State
 from gputap.spool.writer import SpoolWriter

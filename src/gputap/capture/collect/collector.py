@@ -7,10 +7,11 @@ from pathlib import Path
 
 from gputap import _native
 from gputap._native.channel import Buffers, Channel, agent_version
-from gputap.capture import facts, proc, runtimes
-from gputap.capture.observers import start_observers
+from gputap.capture import proc, runtimes
+from gputap.capture.collect import facts
+from gputap.capture.collect.observers import start_observers
+from gputap.capture.collect.tap import Tap
 from gputap.capture.options import RecordOptions
-from gputap.capture.tap import Tap
 from gputap.errors import RecordingError
 from gputap.model import format_size
 from gputap.spool.folder import Spool

@@ -64,8 +64,8 @@ _BOOTSTRAP = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import _s
 
 
 def _serve() -> None:
-    from gputap.capture.attach import Attachment
-    from gputap.capture.finishing import finish_spools
+    from gputap.capture.attach.attachment import Attachment
+    from gputap.capture.collect.finishing import finish_spools
 
     def answer(message: object) -> None:
         with suppress(BrokenPipeError):

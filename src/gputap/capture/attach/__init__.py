@@ -1,0 +1,1 @@
+"""Reaches a process that is already running: loads the agent, and asks it to record."""

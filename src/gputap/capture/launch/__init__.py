@@ -1,0 +1,1 @@
+"""Starts a program with the agent preloaded, and supervises it until it ends."""

@@ -1,0 +1,1 @@
+"""What the kernel lets this process do to others: capabilities, sysctls and perf events."""
