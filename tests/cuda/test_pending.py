@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from gputap.capture.pending import pending_work
+from gputap.hangs.gpu.client import pending_work
 from support.cli import GPUTAP, gputap, gputap_json
 from support.database import counts, databases, losses, sql
 from support.target import wait_for

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import pytest
 
 from gputap.capture import proc
-from gputap.hangs.holding import Holder
-from gputap.hangs.syscalls import SystemCall
+from gputap.hangs.process.stopper import Holder
+from gputap.hangs.process.syscalls import SystemCall
 from support.hangs import C_SOURCE, OPTIMISED, WITH_FRAME_POINTERS, explain, functions, place
 from support.hostile import HOSTILE, assert_unharmed, modes
 from support.target import started, wait_for

@@ -1,6 +1,6 @@
 import sys
 
-from gputap.hangs.syscalls import SystemCall
+from gputap.hangs.process.syscalls import SystemCall
 from support.hangs import PYTHON_SOURCE, explain, functions, place
 from support.target import wait_for
 

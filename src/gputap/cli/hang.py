@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from gputap.cli.output import printable
-from gputap.hangs.answer import Hang, HungProcess, HungThread, StackFrame
+from gputap.hangs.results import Hang, HungProcess, HungThread, StackFrame
 from gputap.model import format_duration
 
 _VERDICTS = {

@@ -1,1 +1,12 @@
-"""Explains what live processes are waiting for, from outside and with no agent."""
+"""Explains what live processes are waiting for, from outside and with no agent.
+
+Imports point down this list:
+
+    explain     `gputap.hang`: examines the processes concurrently, within one deadline
+    examine     one process: watches its threads, and reads their stacks
+    verdicts    cycles of waits, stuck or busy, and the comparison of processes
+    waits/      what a thread waits for, from its system call and its stack
+    gpu/        unfinished GPU work, from the `gputap run` that records the process
+    process/    reads a live process: threads, memory, system calls and stacks
+    results     the dataclasses that are returned
+"""

@@ -2,14 +2,14 @@
 
 import time
 
-from gputap.hangs.activity import Activity, watch
-from gputap.hangs.answer import HungProcess, HungThread, StackFrame
-from gputap.hangs.gpu_calls import callers_state
-from gputap.hangs.snapshots import SYSTEM_LIBRARY, Camera, Snapshot, glance, is_in
-from gputap.hangs.syscalls import SystemCall
-from gputap.hangs.target import Target
+from gputap.hangs.process.activity import Activity, watch
+from gputap.hangs.process.stacks import SYSTEM_LIBRARY, Camera, Snapshot, glance, is_in
+from gputap.hangs.process.syscalls import SystemCall
+from gputap.hangs.process.target import Target
+from gputap.hangs.results import HungProcess, HungThread, StackFrame
 from gputap.hangs.turns import Steps
-from gputap.hangs.waits import Waits
+from gputap.hangs.waits.classifier import Waits
+from gputap.hangs.waits.gpu_calls import callers_state
 from gputap.model import Frame
 from gputap.store.stacks import own_python_line
 

@@ -8,12 +8,12 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from gputap.analysis.pending import Pending
 from gputap.capture import proc
-from gputap.capture.pending import pending_work
 from gputap.errors import AttachError, GputapError, UsageError
-from gputap.hangs.answer import Hang, HungProcess
 from gputap.hangs.examine import examine
+from gputap.hangs.gpu.client import pending_work
+from gputap.hangs.gpu.pending import Pending
+from gputap.hangs.results import Hang, HungProcess
 from gputap.hangs.turns import Steps, take_turns
 from gputap.hangs.verdicts import compare, find_cycles, judge
 from gputap.model import RANK_VARIABLES, first_number

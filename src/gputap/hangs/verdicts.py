@@ -4,7 +4,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
-from gputap.hangs.answer import Hang, HungProcess, HungThread, ProcessGroup, Verdict
+from gputap.hangs.results import Hang, HungProcess, HungThread, ProcessGroup, Verdict
 
 _STILL = ("blocked", "spinning")
 

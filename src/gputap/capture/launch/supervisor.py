@@ -2,16 +2,15 @@
 
 import os
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, Protocol
 
 from gputap._native.channel import encode_options
 from gputap.capture import proc
 from gputap.capture.collect.collector import Collector, Say
-from gputap.capture.inquiries import Inquiries
 from gputap.capture.launch import environment as variables
 from gputap.capture.launch.listener import Listener
 from gputap.capture.launch.signals import SignalRelay
@@ -22,6 +21,14 @@ from gputap.spool.folder import Spool
 
 # Python ignores these, and a child would inherit that.
 _RESTORED = (signal.SIGPIPE, signal.SIGXFSZ)
+
+
+class Server(Protocol):
+    """Answers the listener's questions while the program runs. A step must not block."""
+
+    def step(self) -> None: ...
+
+    def close(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -38,7 +45,7 @@ def launch(
     name: str,
     options: RecordOptions,
     say: Say,
-    hang_after: float | None = None,
+    make_server: Callable[[Collector, Listener], Server],
 ) -> Ended:
     if Path(environment.get(variables.COLLECTOR) or "/nonexistent").exists():
         raise RecordingError("this process is already under `gputap run`, which records it")
@@ -62,8 +69,8 @@ def launch(
             collector.finish()
             raise CannotStartError(command[0], error) from error
         collector.start_clock()
-        with closing(Inquiries(collector, listener, hang_after)) as inquiries:
-            status = _supervise(pid, collector, listener, relay, inquiries)
+        with closing(make_server(collector, listener)) as server:
+            status = _supervise(pid, collector, listener, relay, server)
         return Ended(os.waitstatus_to_exitcode(status), collector.finish())
 
 
@@ -78,7 +85,7 @@ def become_on_standby(command: Sequence[str], environment: Mapping[str, str], sa
 
 
 def _supervise(
-    pid: int, collector: Collector, listener: Listener, relay: SignalRelay, inquiries: Inquiries
+    pid: int, collector: Collector, listener: Listener, relay: SignalRelay, server: Server
 ) -> int:
     is_working = True
     while True:
@@ -88,7 +95,7 @@ def _supervise(
             if is_working:
                 _admit(pid, collector, listener)
                 pause = collector.step()
-                inquiries.step()
+                server.step()
         except Exception as error:
             # Whatever went wrong here, the program must keep its parent, signals and exit status.
             collector.say(f"the recording failed, and the program runs on: {error!r}")

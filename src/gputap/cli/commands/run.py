@@ -5,6 +5,7 @@ It ends with the program, prints a short summary, and exits as the program did.
 
 import argparse
 import os
+from functools import partial
 
 from gputap.cli.output import say
 from gputap.cli.record_options import add_record_options, record_options, seconds
@@ -31,6 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
     from gputap.capture import proc
     from gputap.capture.launch import signals, supervisor
     from gputap.cli.results import Output
+    from gputap.hangs.gpu.server import HangServer
 
     command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
     if not command or not command[0]:
@@ -45,8 +47,9 @@ def run(arguments: argparse.Namespace) -> int:
 
     if arguments.hang_after == 0:
         raise UsageError("the time of --hang-after must be above zero")
+    server = partial(HangServer, hang_after=arguments.hang_after)
     ended = supervisor.launch(
-        command, environment, output.folder, output.name, options, say, arguments.hang_after
+        command, environment, output.folder, output.name, options, say, server
     )
     status = 0
     try:

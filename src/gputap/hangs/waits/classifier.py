@@ -4,14 +4,14 @@ import os
 from dataclasses import replace
 
 from gputap.capture import proc
-from gputap.hangs.descriptors import Descriptors, children_of, process_label
-from gputap.hangs.futexes import futex_wait
-from gputap.hangs.gpu_calls import gpu_call
-from gputap.hangs.python_locks import PythonLocks
-from gputap.hangs.snapshots import Snapshot
-from gputap.hangs.syscalls import SystemCall
-from gputap.hangs.target import Target
-from gputap.hangs.wait import Wait
+from gputap.hangs.process.stacks import Snapshot
+from gputap.hangs.process.syscalls import SystemCall
+from gputap.hangs.process.target import Target
+from gputap.hangs.waits.descriptors import Descriptors, children_of, process_label
+from gputap.hangs.waits.futexes import futex_wait
+from gputap.hangs.waits.gpu_calls import gpu_call
+from gputap.hangs.waits.python_locks import PythonLocks
+from gputap.hangs.waits.wait import Wait
 from gputap.model import decode_text
 
 _MOST_CHILDREN = 4

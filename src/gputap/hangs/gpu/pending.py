@@ -2,12 +2,12 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
 
 from gputap.analysis.graph.calls import read_calls, split_regions
 from gputap.analysis.graph.roles import LEGACY_STREAM, NULL_STREAM, PER_THREAD_STREAM, Role
+from gputap.hangs.results import PendingWork
 from gputap.model import NULL, format_duration
 from gputap.store.columns import look_up
 from gputap.store.kernel_names import truncate
@@ -17,19 +17,6 @@ _LAUNCHES = (Role.LAUNCH, Role.GRAPH_LAUNCH)
 _WAIT_FOR_STREAM = (*_LAUNCHES, Role.ASYNC_COPY, Role.BLOCKING_COPY, Role.STREAM_SYNC)
 _WAIT_FOR_DEVICE = (Role.DEVICE_SYNC, Role.FREE)
 _EVENT = "an event recorded on"
-
-
-@dataclass(frozen=True)
-class PendingWork:
-    """It is `unfinished` only if the runtime has just said so."""
-
-    name: str
-    state: Literal["unfinished", "unknown"]
-    stream: int | None
-    correlation_id: int | None
-    age_ns: int | None
-    source: str | None
-    text: str
 
 
 @dataclass(frozen=True)

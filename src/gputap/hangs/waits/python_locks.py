@@ -10,9 +10,9 @@ from pathlib import Path
 
 from gputap._native.pystack import LockSighting, PythonFrame
 from gputap.capture import proc
-from gputap.hangs.snapshots import SYSTEM_LIBRARY, Snapshot, is_in
-from gputap.hangs.target import Target
-from gputap.hangs.wait import Wait
+from gputap.hangs.process.stacks import SYSTEM_LIBRARY, Snapshot, is_in
+from gputap.hangs.process.target import Target
+from gputap.hangs.waits.wait import Wait
 from gputap.symbols.cpu.merge import is_interpreter
 
 _WAITING_MODULE = re.compile(

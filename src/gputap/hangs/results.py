@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from gputap.analysis.pending import PendingWork
-
 WaitKind = Literal[
     "gpu", "gil", "mutex", "python_lock", "thread", "condition", "pipe", "socket", "file", "child",
     "sleep", "signal", "other",
@@ -42,6 +40,19 @@ class HungThread:
     has_timeout: bool = False
     holds_gil: bool = False
     is_main: bool = False
+
+
+@dataclass(frozen=True)
+class PendingWork:
+    """It is `unfinished` only if the runtime has just said so."""
+
+    name: str
+    state: Literal["unfinished", "unknown"]
+    stream: int | None
+    correlation_id: int | None
+    age_ns: int | None
+    source: str | None
+    text: str
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gputap.hangs.answer import WaitKind
+from gputap.hangs.results import WaitKind
 
 
 @dataclass(frozen=True)

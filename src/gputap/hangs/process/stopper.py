@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 
 from gputap import _native
 from gputap.errors import GputapError
-from gputap.hangs.syscalls import parse_registers
+from gputap.hangs.process.syscalls import parse_registers
 
 
 class Holder:

@@ -3,8 +3,8 @@
 import posixpath
 import re
 
-from gputap.hangs.snapshots import SYSTEM_LIBRARY, Snapshot, is_in
-from gputap.hangs.target import Target
+from gputap.hangs.process.stacks import SYSTEM_LIBRARY, Snapshot, is_in
+from gputap.hangs.process.target import Target
 
 _FUNCTION = re.compile(r"(cu|cuda|cublas|cublasLt|cudnn|hip|nccl)[A-Z]\w+|hsa_\w+")
 _LIBRARY = re.compile(r"lib(cuda|cudart|cupti|nccl|rccl|amdhip64|hsa-runtime64)[.-].*")

@@ -11,10 +11,10 @@ from typing import Any
 import psutil
 
 from gputap.capture import proc
-from gputap.hangs.answer import WaitKind
-from gputap.hangs.syscalls import SystemCall
-from gputap.hangs.target import Target
-from gputap.hangs.wait import Wait
+from gputap.hangs.process.syscalls import SystemCall
+from gputap.hangs.process.target import Target
+from gputap.hangs.results import WaitKind
+from gputap.hangs.waits.wait import Wait
 
 _MOST_SHOWN, _MOST_READ = 3, 1024
 _WATCHED = re.compile(rb"^tfd:\s*(\d+)", re.MULTILINE)

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from gputap.hangs.python_locks import PythonLocks
-from gputap.hangs.snapshots import Snapshot
-from gputap.hangs.syscalls import SystemCall
-from gputap.hangs.target import Target
-from gputap.hangs.wait import Wait
+from gputap.hangs.process.stacks import Snapshot
+from gputap.hangs.process.syscalls import SystemCall
+from gputap.hangs.process.target import Target
+from gputap.hangs.waits.python_locks import PythonLocks
+from gputap.hangs.waits.wait import Wait
 
 _WAIT, _LOCK_PI, _LOCK_PI2, _COMMAND_MASK = 0, 6, 13, 0x7F
 _CONTENDED, _OWNER_MASK = 2, 0x3FFFFFFF

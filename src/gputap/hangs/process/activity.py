@@ -7,8 +7,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from gputap.capture import proc
-from gputap.hangs.answer import ThreadState
-from gputap.hangs.target import Target
+from gputap.hangs.process.target import Target
+from gputap.hangs.results import ThreadState
 from gputap.hangs.turns import Steps
 
 _SLEEPS = re.compile(rb"\nvoluntary_ctxt_switches:\s*(\d+)")

@@ -6,12 +6,12 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from gputap.analysis.pending import Pending, pending_in
 from gputap.capture import proc
 from gputap.capture.collect.finishing import finish_spools
 from gputap.capture.launch.environment import COLLECTOR
 from gputap.capture.launch.listener import QUESTION
 from gputap.errors import GputapError
+from gputap.hangs.gpu.pending import Pending, pending_in
 from gputap.spool.folder import Spool
 from gputap.store.reader import read_database
 

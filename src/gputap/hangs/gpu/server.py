@@ -31,7 +31,7 @@ class _Inquiry:
     bell: int = 0
 
 
-class Inquiries:
+class HangServer:
     """No step waits, since the collector must go on draining."""
 
     def __init__(self, collector: Collector, listener: Listener, hang_after: float | None) -> None:
@@ -94,7 +94,7 @@ class Inquiries:
             name = time.strftime(SNAPSHOT_FOLDER)
             self._snapshot = tap.spool.output_folder / name, proc.now()
         folder = self._snapshot[0]
-        self._start("gputap.capture.snapshot", tap.spool.path, folder)
+        self._start("gputap.hangs.gpu.save_flight", tap.spool.path, folder)
         return folder
 
     def _notice_stalls(self, patience_ns: int) -> None:

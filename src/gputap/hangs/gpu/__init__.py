@@ -1,0 +1,1 @@
+"""Unfinished GPU work: `hang` (the client) asks the `run` that records it (the server)."""

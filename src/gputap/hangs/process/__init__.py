@@ -1,0 +1,1 @@
+"""Reads a live process: its threads, memory, system calls and stacks."""

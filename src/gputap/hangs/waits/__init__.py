@@ -1,0 +1,1 @@
+"""Says what a thread waits for, from its system call and its stack."""
