@@ -12,10 +12,10 @@ from pathlib import Path
 from gputap._native.pystack import PythonFrame
 from gputap._native.unwind import Place, Unwinder
 from gputap.hangs.process.activity import Activity
+from gputap.hangs.process.polled import polled_by
 from gputap.hangs.process.stopper import Holder
 from gputap.hangs.process.syscalls import SystemCall
 from gputap.hangs.process.target import Target
-from gputap.hangs.waits.descriptors import polled_by
 from gputap.model import Frame
 from gputap.symbols.cpu.merge import EVALUATOR, merge_stacks
 from gputap.symbols.cpu.names import frames_at

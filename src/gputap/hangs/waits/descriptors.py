@@ -1,7 +1,6 @@
 """What a descriptor leads to, and who is at its other end."""
 
 import os
-import re
 import stat
 from contextlib import suppress
 from functools import cache, cached_property
@@ -16,8 +15,7 @@ from gputap.hangs.process.target import Target
 from gputap.hangs.results import WaitKind
 from gputap.hangs.waits.wait import Wait
 
-_MOST_SHOWN, _MOST_READ = 3, 1024
-_WATCHED = re.compile(rb"^tfd:\s*(\d+)", re.MULTILINE)
+_MOST_SHOWN = 3
 _VERBS = {
     "read": "data from",
     "write": "a write to",
@@ -83,24 +81,6 @@ class Descriptors:
         with suppress(psutil.Error, OSError):
             return {row.fd: row for row in psutil.Process(self._target.pid).net_connections("all")}
         return {}
-
-
-def polled_by(target: Target, call: SystemCall) -> list[int] | None:
-    """Holds only if the thread is still in the call afterwards: its list may be freed memory."""
-    match call.name:
-        case "epoll_wait":
-            info = proc.read(target.live_id, f"fdinfo/{call.integer(0)}")
-            return sorted(map(int, _WATCHED.findall(info)))
-        # Only the names on its stack, which come later, tell whether a restarted call is a poll.
-        case "poll" | "restart":
-            count = min(call.arguments[1], _MOST_READ)
-            return [fd for fd in target.unpack("i4x" * count, call.arguments[0]) if fd >= 0]
-        case "select":
-            count = min(max(call.integer(0), 0), _MOST_READ)
-            sets = [target.read(address, -(-count // 8)) for address in call.arguments[1:4]]
-            masks = [int.from_bytes(bits, "little") for bits in sets]
-            return [fd for fd in range(count) if any(mask >> fd & 1 for mask in masks)]
-    return None
 
 
 def _open_file(link: Path) -> tuple[str, bool]:
