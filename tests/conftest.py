@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import settings
 
@@ -7,6 +9,8 @@ from support.recordings import unpacked
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+# So that no phrase that a test looks for is wrapped. Tests of the layout set their own.
+os.environ["COLUMNS"] = "400"
 
 
 @pytest.fixture(scope="session")

@@ -4,18 +4,27 @@ import importlib
 import os
 from typing import TYPE_CHECKING
 
-from gputap.errors import AttachError, GputapError, RecordingError, TraceError, UsageError
+from gputap.errors import (
+    AttachError,
+    GputapError,
+    GputapWarning,
+    RecordingError,
+    TraceError,
+    UsageError,
+)
 
 if TYPE_CHECKING:
     from gputap._markers import Range as range
     from gputap._markers import mark
     from gputap._recording import Recording, attach, record
+    from gputap._results import *  # noqa: F403
     from gputap.api import Trace
     from gputap.hangs.explain import hang
 
 __all__ = [
     "AttachError",
     "GputapError",
+    "GputapWarning",
     "Recording",
     "RecordingError",
     "Trace",
@@ -42,11 +51,11 @@ _HOMES = {
 }
 
 
-def open(*inputs: str | os.PathLike[str]) -> "Trace":
-    """Opens files, folders and globs, in any format that gputap reads."""
+def open(*inputs: str | os.PathLike[str], scheduler: str | None = None) -> "Trace":
+    """Opens files, folders and globs, in any format that gputap reads. See `Trace`."""
     from gputap.api import Trace
 
-    return Trace(*inputs)
+    return Trace(*inputs, scheduler=scheduler)
 
 
 def get_include() -> str:
@@ -57,11 +66,15 @@ def get_include() -> str:
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name not in _HOMES:
-            raise AttributeError(f"module 'gputap' has no attribute {name!r}")
-        module, attribute = _HOMES[name]
-        globals()[name] = getattr(importlib.import_module(f"gputap.{module}"), attribute)
-        return globals()[name]
+        module, attribute = _HOMES.get(name, ("_results", name))
+        # Only a class can be a result type; other names must not cost the import.
+        if name in _HOMES or name[:1].isupper():
+            home = importlib.import_module(f"gputap.{module}")
+            if hasattr(home, attribute):
+                globals()[name] = getattr(home, attribute)
+                return globals()[name]
+        raise AttributeError(f"module 'gputap' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return __all__
+        results = vars(importlib.import_module("gputap._results"))
+        return [*__all__, *(name for name in results if name[0].isupper())]

@@ -1,96 +1,146 @@
-"""The Python API. `gputap` exports these names."""
+"""The Python API, which the commands also use. `gputap` exports these names."""
 
 import copy
 import os
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, get_args
 
-from gputap.errors import UsageError
+from gputap.errors import GputapWarning, UsageError
 from gputap.importers.inputs import open_inputs
+from gputap.model import decode_text
+from gputap.store.catalog import AgentIndex, Naming
+from gputap.store.kernel_names import Spelling
+from gputap.store.parallel import map_processes
+from gputap.store.reader import ProcessTrace, input_files
+from gputap.store.selection import Marker, Selection, select
 
 if TYPE_CHECKING:
     import pandas
     from numpy.typing import NDArray
 
-    from gputap.analysis.critical_path import CriticalPath
-    from gputap.analysis.diff import Diff
-    from gputap.analysis.hotspots import Hotspots
-    from gputap.analysis.ranks import Job
-    from gputap.analysis.summary import Summary
-    from gputap.analysis.tally import Statistic
-    from gputap.analysis.threads import Threads
-    from gputap.analysis.waits import Waits
-    from gputap.analysis.whatif import WhatIf
-    from gputap.analysis.why import Verdict
+    from gputap import _results as results
+
+Part = TypeVar("Part")
 
 
 class Trace:
-    """The processes of one or more recordings. Each analysis is a method."""
+    """The processes of one or more recordings. Each analysis is a method.
 
-    def __init__(self, *inputs: str | os.PathLike[str]) -> None:
-        self._processes = open_inputs(inputs)
+    With a `scheduler`, an analysis that reduces files one by one reads each in a worker, and skips
+    damaged ones with a warning. It is the address of a Dask cluster, or `processes`.
+    """
 
-    def summary(self) -> "Summary":
-        """Statistics of kernels, calls, copies and marker ranges by name, with the losses."""
-        from gputap.analysis.summary import summarize
+    def __init__(self, *inputs: str | os.PathLike[str], scheduler: str | None = None) -> None:
+        if not inputs:
+            raise UsageError("name a trace: a file, a folder or a glob")
+        self._inputs = inputs
+        self._scheduler = scheduler
+        self._selections: list[Selection] = []
+        self._naming = Naming()
+        self._damaged: list[str] = []
+        self._opened = None if scheduler else open_inputs(inputs)
 
-        return summarize(self._processes)
+    @property
+    def processes(self) -> "list[results.Process]":
+        """Each process's pid, rank, host, command and times."""
+        return self._map(_info)
 
-    def python_lines(self) -> "list[Statistic]":
+    @property
+    def files(self) -> list[Path]:
+        """The files that it is read from."""
+        from gputap.importers.sources import find_sources
+
+        if self._opened is not None:
+            return list(dict.fromkeys(input_files(self._opened)))
+        sources = find_sources(self._inputs, on_error=lambda _: None)
+        return [path for source in sources for path in source.paths]
+
+    def summary(
+        self,
+        *,
+        by: Literal["name", "python"] = "name",
+        by_rank: bool = False,
+        categories: Sequence[str] = (),
+    ) -> "results.Summary":
+        """Statistics of kernels, calls, copies and marker ranges by name, with the losses.
+
+        `categories` keeps only some calls and ranges, such as ["HIP", "MARKER"].
+        """
+        from gputap.analysis.summary import combine, tallies_of
+
+        _check_choice("by", by, ["name", "python"])
+        parts = self._map(partial(tallies_of, by_python=by == "python"))
+        return combine(parts, categories, by_rank)
+
+    def python_lines(self) -> "list[results.Statistic]":
         """GPU time by the line of Python that launched it, as `summary --by python`."""
-        from gputap.analysis.launch_stacks import gpu_time_by_python_line
+        from gputap.analysis.launch_stacks import tally_python_lines
+        from gputap.analysis.tally import Tally
 
-        return gpu_time_by_python_line(self._processes)
+        return Tally.sum(self._map(tally_python_lines)).statistics()
 
-    def why(self) -> "Verdict":
+    def why(self) -> "results.Verdict":
         """How busy each GPU was, why it idled, and the findings worth acting on."""
-        from gputap.analysis.why import why
+        from gputap.analysis.why import combine, verdict_of
 
-        return why(self._processes)
+        return combine(self._map(verdict_of, in_threads=False))
 
-    def threads(self) -> "Threads":
+    def threads(self) -> "results.Threads":
         """Every thread with its ids and life. `find` looks one up by any id at a time."""
         from gputap.analysis.threads import threads
 
         return threads(self._processes)
 
-    def hotspots(self) -> "Hotspots":
+    def hotspots(self) -> "results.Hotspots":
         """The hottest CPU functions, GPU source lines and GPU instructions."""
         from gputap.analysis.hotspots import hotspots
 
         return hotspots(self._processes)
 
-    def waits(self) -> "Waits":
-        """Each stream wait and host synchronisation, with what it waited for and for how long."""
+    def waits(self, *, each: bool = True) -> "results.Waits":
+        """Each stream wait and host synchronisation, with what it waited for and for how long.
+
+        Without `each`, only the groups are made, which is quicker.
+        """
         from gputap.analysis.waits import waits
 
-        return waits(self._processes)
+        return waits(self._processes, each=each)
 
-    def critical_path(self, range: str | None = None) -> "CriticalPath":
-        """The chain of steps that set the length of the run, or of a marker range."""
+    def critical_path(
+        self, range: str | None = None, *, each: bool = True
+    ) -> "results.CriticalPath":
+        """The chain of steps that set the length of the run, or of a marker range.
+
+        Without `each`, the steps are summed and not listed, which is quicker.
+        """
         from gputap.analysis.critical_path import critical_path
 
-        return critical_path(self._processes, range)
+        return critical_path(self._processes, range, each=each)
 
-    def whatif(self, speedups: Mapping[str, float] | None = None) -> "WhatIf":
+    def whatif(self, speedups: Mapping[str, float] | None = None) -> "results.WhatIf":
         """The run's length with speed-ups such as {"gemm": 2}; with none, what would gain most."""
         from gputap.analysis.whatif import whatif
 
         return whatif(self._processes, speedups)
 
-    def diff(self, after: "Trace") -> "Diff":
+    def diff(self, after: "Trace") -> "results.Diff":
         """What changed from this trace to `after`, by kernel, copy and call."""
         from gputap.analysis.diff import diff
 
         return diff(self._processes, after._processes)
 
-    def ranks(self) -> "Job":
+    def ranks(self) -> "results.Job":
         """Each rank's clock offset and time in collectives, and the straggler if there is one."""
-        from gputap.analysis.ranks import ranks
+        from gputap.analysis.ranks import compare
+        from gputap.analysis.ranks.digest import digest
 
-        return ranks(self._processes)
+        digests = self._map(digest)
+        asked = [selection.ranks for selection in self._selections if selection.ranks]
+        return compare(digests, self._damaged, asked[-1] if asked else ())
 
     def select(
         self,
@@ -99,21 +149,45 @@ class Trace:
         *,
         pids: Collection[int] = (),
         ranks: Collection[int] = (),
+        start_marker: str | None = None,
+        end_marker: str | None = None,
+        inclusive: bool = True,
     ) -> Self:
-        """A part of this trace. `start` and `end` are as for --start: "2.5s", "30%" or a marker."""
-        from gputap.store.selection import Selection, select
+        """A part of this trace. `start` and `end` are as for --start: "2.5s", "30%" or a marker.
 
+        `start_marker` and `end_marker` are for names that look like times. Without `inclusive`,
+        what crosses an edge of the window is left out.
+        """
+        edges = _edge("start", start, start_marker), _edge("end", end, end_marker)
+        selection = Selection(*edges, set(pids), set(ranks), inclusive)
         part = copy.copy(self)
-        part._processes = select(self._processes, Selection(start, end, pids, ranks))
+        part._selections = [*self._selections, selection]
+        part._opened = self._opened and select(self._opened, selection)
         return part
+
+    def rename(
+        self,
+        spelling: Spelling = "demangled",
+        *,
+        by_marker: bool = False,
+        agent_index: AgentIndex | None = None,
+    ) -> Self:
+        """This trace with other names, as with -M or -T, --kernel-rename and --agent-index."""
+        _check_choice("spelling", spelling, get_args(Spelling))
+        _check_choice("agent_index", agent_index, [None, *get_args(AgentIndex)])
+        renamed = copy.copy(self)
+        renamed._naming = naming = Naming(spelling, by_marker, agent_index)
+        renamed._opened = self._opened and [_named(process, naming) for process in self._opened]
+        return renamed
 
     def export(
         self,
-        format: str = "pftrace",
+        format: str | Sequence[str] = "pftrace",
         directory: str | os.PathLike[str] = ".",
         name: str = "out",
         *,
         annotate_args: bool = True,
+        annotate_kfd: bool = True,
         annotate_pmc: bool = False,
         group_by_queue: bool = False,
         dependencies: bool | None = None,
@@ -125,16 +199,26 @@ class Trace:
 
         style = Style(
             arguments=annotate_args,
+            event_details=annotate_kfd,
             counters=annotate_pmc,
             by_queue=group_by_queue,
             dependencies=dependencies,
         )
+        formats = [format] if isinstance(format, str) else format
         converted = convert(
-            self._processes, [format], Path(directory, name), style, aligns_clocks=align_clocks
+            self._processes, formats, Path(directory, name), style, aligns_clocks=align_clocks
         )
         for warning in converted.warnings:
-            warnings.warn(warning, stacklevel=2)
+            warnings.warn(warning, GputapWarning, stacklevel=2)
         return converted.paths
+
+    def merge(self, path: str | os.PathLike[str]) -> None:
+        """Writes one rocpd database with all its processes."""
+        from gputap.export.files import staged
+        from gputap.store.merge import merge
+
+        with staged(Path(path).parent, self.files) as stage:
+            merge(self._processes, stage / Path(path).name)
 
     def report(self, path: str | os.PathLike[str] = "report.html", *, whole: bool = False) -> None:
         """Writes one HTML page with every analysis."""
@@ -156,9 +240,71 @@ class Trace:
             raise UsageError("this needs pandas: pip install 'gputap[pandas]'") from error
         return pandas.DataFrame(self.table(name))
 
-    def query(self, sql: str) -> list[dict[str, Any]]:
-        """The rows of a read-only query, as `gputap query` runs it."""
+    def query(self, sql: str, script: str = "") -> list[dict[str, Any]]:
+        """The rows of a read-only query. `script` runs first, and may make temporary views.
+
+        A column whose name comes again gets a number: `name`, `name:1`.
+        """
+        from gputap.store.query import unique_names
+
+        with self.cursor(sql, script) as cursor:
+            keys = unique_names(cursor.columns)
+            return [dict(zip(keys, row, strict=True)) for row in cursor.rows]
+
+    def cursor(self, sql: str, script: str = "") -> "AbstractContextManager[results.Cursor]":
+        """As `query`, for more rows than fit in memory. Read them inside the `with` block."""
         from gputap.store.query import run_query
 
-        with run_query(self._processes, sql) as answer:
-            return [dict(zip(answer.columns, row, strict=True)) for row in answer.rows]
+        return run_query(self._processes, sql, script)
+
+    @property
+    def _processes(self) -> list[ProcessTrace]:
+        """For an analysis that needs them all here, whatever the scheduler."""
+        if self._opened is None:
+            opened = [_named(process, self._naming) for process in open_inputs(self._inputs)]
+            for selection in self._selections:
+                opened = select(opened, selection)
+            self._opened = opened
+        return self._opened
+
+    def _map(self, function: Callable[[ProcessTrace], Part], in_threads: bool = True) -> list[Part]:
+        """`function` of each process, on the scheduler if there is one. It must be importable.
+
+        `in_threads=False` is for a function whose memory grows with the trace.
+        """
+        if not self._scheduler:
+            processes = self._processes
+            return map_processes(function, processes) if in_threads else [*map(function, processes)]
+        from gputap.importers.mapping import map_inputs
+
+        address = None if self._scheduler == "processes" else self._scheduler
+        task = partial(_apply, function, self._naming)
+        mapped = map_inputs(task, self._inputs, self._selections, address)
+        # A path need not be UTF-8, and JSON must be.
+        self._damaged = [decode_text(os.fsencode(text)) for text in mapped.damaged]
+        for text in self._damaged:
+            warnings.warn(f"left out: {text}", GputapWarning, stacklevel=3)
+        return mapped.results
+
+
+def _apply(function: Callable[[ProcessTrace], Part], naming: Naming, process: ProcessTrace) -> Part:
+    return function(_named(process, naming))
+
+
+def _named(process: ProcessTrace, naming: Naming) -> ProcessTrace:
+    return process if process.naming == naming else ProcessTrace(process.tables, naming)
+
+
+def _info(process: ProcessTrace) -> "results.Process":
+    return process.info
+
+
+def _edge(name: str, time: int | str | None, marker: str | None) -> int | str | Marker | None:
+    if time is not None and marker is not None:
+        raise UsageError(f"give {name} or {name}_marker, not both")
+    return time if marker is None else Marker(marker)
+
+
+def _check_choice(name: str, value: object, choices: Sequence[object]) -> None:
+    if value not in choices:
+        raise UsageError(f"{name} is one of {', '.join(map(repr, choices))}, and not {value!r}")

@@ -26,3 +26,7 @@ class CannotStartError(RecordingError):
 
 class AttachError(RecordingError):
     """A running process could not be reached safely. It was left as it was."""
+
+
+class GputapWarning(UserWarning):
+    """Something was left out, or looks wrong, and the work went on. The command line prints it."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import Literal
 
 NULL = -(2**63)
@@ -23,6 +24,8 @@ SNAPSHOT_FOLDER = "hang-%Y%m%d-%H%M%S"
 """Where a flight recorder saves its window when `hang` asks."""
 SAMPLING_CATEGORIES = ("timer_sampling", "overflow_sampling")
 """rocprof-sys stores each frame of a CPU sample as a region of one of these."""
+EXPORT_FORMATS = ("pftrace", "csv", "otf2", "speedscope", "rocpd")
+_LONGEST_COMMAND = 60
 
 
 @dataclass(frozen=True)
@@ -145,3 +148,19 @@ def preferred_name(python_name: str | None, system_name: str | None) -> str | No
     is_stock = python_name == "MainThread" and not (system_name or "python").startswith("python")
     is_foreign = (python_name or "").startswith("Dummy-")
     return system_name if is_stock or is_foreign else python_name or system_name
+
+
+def process_label(process: Process, with_host: bool = False) -> str:
+    program, _, rest = process.command.partition(" ")
+    command = f"{PurePosixPath(program).name} {rest}".strip() or "Process"
+    if len(command) > _LONGEST_COMMAND:
+        command = command[: _LONGEST_COMMAND - 1] + "…"
+    rank = "" if process.rank is None else f"Rank {process.rank}: "
+    return rank + command + (f" on {process.host}" if with_host else "")
+
+
+def thread_label(process: Process, thread: Thread) -> str:
+    """Without its id, which each format adds, and which is all of rocprof-sys's names."""
+    if thread.name and thread.name != f"Thread {thread.system_tid}":
+        return thread.name
+    return "Main thread" if thread.system_tid == process.pid else "Thread"

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 from gputap.analysis.gpu_hotspots import gpu_hotspots
 from gputap.api import Trace
-from gputap.export import FORMATS, convert
+from gputap.export import convert
 from gputap.importers.inputs import open_inputs
-from gputap.model import decode_text
+from gputap.model import EXPORT_FORMATS, decode_text
 from gputap.store.stacks import Frame
 from support.cli import gputap, gputap_json, refusal
 from support.database import assert_sound
@@ -196,7 +196,7 @@ def write_named(path, raw):
 def check_names(folder, raw):
     name = write_named(folder / "a.db", raw)
     trace = Trace(folder / "a.db")
-    for kind in FORMATS:
+    for kind in EXPORT_FORMATS:
         trace.export(kind, folder)
     assert [row.name for row in trace.summary().kernels] == [name]
     assert name in Trace(folder / "out_results.db").table("regions")["name"].tolist()

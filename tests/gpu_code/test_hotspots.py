@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from gputap.analysis.gpu_hotspots import gpu_hotspots
-from gputap.cli.gpu_hotspots import print_gpu_hotspots
+from gputap.analysis.hotspots import hotspots
 from gputap.export.csv.pc_samples import write_pc_samples_csv
 from gputap.store.reader import read_database
 from gputap.store.schema import suffix_of
@@ -61,7 +61,7 @@ def test_samples_add_up_by_instruction_and_line_over_processes(processes, tmp_pa
 
 
 def test_the_table_says_why_in_plain_words(processes, capsys):
-    print_gpu_hotspots(gpu_hotspots(processes))
+    hotspots(processes).show()
     printed = capsys.readouterr().out
     for text in ("99.0%", "k.cu:7", "81% waiting for a load", "(unknown)", "in a graph", "\\x1b"):
         assert text in printed

@@ -15,6 +15,7 @@ from gputap.analysis.graph.search import groups, run_ends, run_starts, sums
 from gputap.analysis.graph.spans import split_by_range
 from gputap.analysis.graph.timing import Timing
 from gputap.errors import TraceError
+from gputap.result import Result
 from gputap.store.columns import Regions, pick
 from gputap.store.reader import ProcessTrace
 
@@ -52,7 +53,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class CriticalPath:
+class CriticalPath(Result, renderer="critical_path"):
     """`guessed` counts the dependencies in the process that were taken from times alone."""
 
     length_ns: int

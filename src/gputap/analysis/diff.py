@@ -10,6 +10,7 @@ import numpy as np
 from gputap._native.sqlite import Ints
 from gputap.analysis.graph.search import groups
 from gputap.model import API_CATEGORIES, NULL
+from gputap.result import Result
 from gputap.store.reader import ProcessTrace
 
 LISTS = ("kernels", "copies", "api")
@@ -44,7 +45,7 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Diff:
+class Diff(Result, renderer="diff"):
     """Each list has its largest changes first. `totals` has one entry for each list."""
 
     kernels: list[Change]

@@ -8,6 +8,7 @@ import numpy as np
 
 from gputap.analysis.gpu_hotspots import GpuHotspots, gpu_hotspots
 from gputap.analysis.thread_times import ThreadTime, thread_times
+from gputap.result import Result
 from gputap.store.columns import distinct_rows
 from gputap.store.reader import ProcessTrace
 from gputap.store.stacks import Frame
@@ -32,7 +33,7 @@ class HotFunction:
 
 
 @dataclass(frozen=True)
-class Hotspots(GpuHotspots):
+class Hotspots(GpuHotspots, Result, renderer="hotspots"):
     cpu: list[HotFunction]
     cpu_samples: int
     """Of the program's own threads, while they ran."""

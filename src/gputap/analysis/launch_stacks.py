@@ -10,11 +10,14 @@ NO_STACK = "(no Python stack)"
 
 def gpu_time_by_python_line(processes: Sequence[ProcessTrace]) -> list[Statistic]:
     """Kernels and copies, by the innermost line of the program's own code that launched them."""
+    return Tally.sum(map(tally_python_lines, processes)).statistics()
+
+
+def tally_python_lines(process: ProcessTrace) -> Tally:
     tally = Tally()
-    for process in processes:
-        for stack, _, moments in gpu_time_by_stack(process):
-            tally.add(str(process.stacks.python_line(stack) or NO_STACK), moments)
-    return tally.statistics()
+    for stack, _, moments in gpu_time_by_stack(process):
+        tally.add(str(process.stacks.python_line(stack) or NO_STACK), moments)
+    return tally
 
 
 def gpu_time_by_stack(process: ProcessTrace) -> Iterator[tuple[int, str, Moments]]:

@@ -1,14 +1,16 @@
 """Where did the time go? Statistics of kernels, calls, copies and marker ranges by name."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from gputap._native.sqlite import Ints
+from gputap.analysis.launch_stacks import tally_python_lines
 from gputap.analysis.tally import Statistic, Tally, moments_by
-from gputap.model import MARKER_CATEGORY, SAMPLING_CATEGORIES, Note
+from gputap.model import MARKER_CATEGORY, SAMPLING_CATEGORIES, Loss, Note, Process, process_label
+from gputap.result import Result
 from gputap.store.catalog import normal_category
 from gputap.store.columns import distinct_rows
 from gputap.store.counters import Counters
@@ -32,7 +34,7 @@ class KernelCounter:
 
 
 @dataclass(frozen=True)
-class Summary:
+class Summary(Result, renderer="summary"):
     kernels: list[Statistic]
     api: list[Statistic]
     copies: list[Statistic]
@@ -46,6 +48,29 @@ class Summary:
     losses: dict[str, int]
     loss_details: dict[str, str]
     notes: list[Note]
+    python: list[Statistic] | None = None
+    """With `by="python"`: GPU time by the line that launched it."""
+    processes: "list[ProcessSummary] | None" = None
+    """With `by_rank`: each process's own."""
+
+    def _json(self) -> dict[str, object]:
+        """What was not asked for has no key."""
+        keys = {
+            key: value for key, value in vars(self).items() if key not in ("python", "processes")
+        }
+        if self.python is not None:
+            keys["python"] = self.python
+        if self.processes is not None:
+            keys["processes"] = [process._json() for process in self.processes]
+        return keys
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProcessSummary(Summary):
+    pid: int
+    rank: int | None
+    host: str
+    label: str
 
 
 @dataclass
@@ -75,9 +100,49 @@ class Tallies:
         return whole
 
 
-def summarize(processes: Sequence[ProcessTrace], categories: Sequence[str] = ()) -> Summary:
+@dataclass(frozen=True)
+class ProcessTallies:
+    info: Process
+    tallies: Tallies
+    python: Tally | None
+    losses: list[Loss]
+    notes: list[Note]
+
+
+def summarize(processes: Sequence[ProcessTrace]) -> Summary:
+    return combine(map_processes(tallies_of, processes))
+
+
+def tallies_of(process: ProcessTrace, by_python: bool = False) -> ProcessTallies:
+    python = tally_python_lines(process) if by_python else None
+    return ProcessTallies(
+        process.info, _tally_process(process), python, process.losses, process.notes
+    )
+
+
+def combine(
+    parts: Sequence[ProcessTallies], categories: Sequence[str] = (), by_rank: bool = False
+) -> Summary:
     """With `categories`, only the calls and ranges whose category starts with one of them count."""
-    tallies = tally(processes)
+    whole = _summary(parts, categories)
+    if not by_rank:
+        return whole
+    each = [
+        ProcessSummary(
+            **vars(_summary([part], categories)),
+            pid=part.info.pid,
+            rank=part.info.rank,
+            host=part.info.host,
+            label=process_label(part.info, with_host=True),
+        )
+        for part in parts
+    ]
+    return replace(whole, processes=each)
+
+
+def _summary(parts: Sequence[ProcessTallies], categories: Sequence[str]) -> Summary:
+    tallies = _sum(part.tallies for part in parts)
+    python = [part.python for part in parts if part.python is not None]
     lists: defaultdict[str, Tally] = defaultdict(Tally)
     prefixes = (KERNELS, COPIES, *map(normal_category, categories or [""]))
     for category in list(tallies.by_category):
@@ -87,7 +152,7 @@ def summarize(processes: Sequence[ProcessTrace], categories: Sequence[str] = ())
             del tallies.by_category[category]
     losses = Counter({UNTIMED: tallies.untimed})
     details = {UNTIMED: UNTIMED_DETAIL}
-    for loss in (loss for process in processes for loss in process.losses):
+    for loss in (loss for part in parts for loss in part.losses):
         losses[loss.name] += loss.count
         details.setdefault(loss.name, loss.detail)
     losses = +losses
@@ -104,13 +169,19 @@ def summarize(processes: Sequence[ProcessTrace], categories: Sequence[str] = ())
         domains=tallies.domains().statistics(),
         losses=dict(losses.most_common()),
         loss_details={name: details[name] for name in losses},
-        notes=list(dict.fromkeys(note for process in processes for note in process.notes)),
+        notes=list(dict.fromkeys(note for part in parts for note in part.notes)),
+        python=Tally.sum(python).statistics() if python else None,
+        processes=None,
     )
 
 
 def tally(processes: Sequence[ProcessTrace]) -> Tallies:
+    return _sum(map_processes(_tally_process, processes))
+
+
+def _sum(parts: Iterable[Tallies]) -> Tallies:
     whole = Tallies()
-    for tallies in map_processes(_tally_process, processes):
+    for tallies in parts:
         whole.update(tallies)
     return whole
 

@@ -1,6 +1,7 @@
 """Statistics of durations by name, gathered a chunk at a time."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,6 +52,13 @@ class Moments:
 class Tally:
     def __init__(self) -> None:
         self.moments: dict[str, Moments] = {}
+
+    @staticmethod
+    def sum(parts: Iterable["Tally"]) -> "Tally":
+        whole = Tally()
+        for part in parts:
+            whole.update(part)
+        return whole
 
     def add(self, name: str, moments: Moments) -> None:
         self.moments[name] = self.moments[name] + moments if name in self.moments else moments

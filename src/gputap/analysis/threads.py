@@ -8,6 +8,7 @@ from functools import cached_property
 
 from gputap.errors import UsageError
 from gputap.model import Thread
+from gputap.result import Result
 from gputap.store.reader import ProcessTrace
 
 _IDS = ("system_tid", "internal_id", "sequent_id", "pthread", "name")
@@ -59,7 +60,7 @@ class Overhead:
 
 
 @dataclass(frozen=True)
-class Threads:
+class Threads(Result, renderer="threads"):
     threads: list[ThreadInfo]
     """By process, and then by internal id."""
     overhead: Overhead

@@ -11,6 +11,7 @@ from gputap.analysis.graph.events import Evidence
 from gputap.analysis.graph.roles import COPIES, HOST_SYNCS, Role
 from gputap.analysis.graph.search import numbered
 from gputap.model import NULL
+from gputap.result import Result
 from gputap.store.columns import pick
 from gputap.store.reader import ProcessTrace
 
@@ -63,7 +64,7 @@ class WaitGroup:
 
 
 @dataclass(frozen=True)
-class Waits:
+class Waits(Result, renderer="waits"):
     waits: list[Wait]
     groups: list[WaitGroup]
 

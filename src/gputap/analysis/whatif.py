@@ -14,6 +14,7 @@ from gputap.analysis.graph.timing import Timing
 from gputap.analysis.speedups import HOST, Replayer, Speedup
 from gputap.errors import TraceError
 from gputap.model import is_collective_kernel
+from gputap.result import Result
 from gputap.store.reader import ProcessTrace
 
 _RANKED_FACTOR = 2.0
@@ -44,7 +45,7 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class WhatIf:
+class WhatIf(Result, renderer="whatif"):
     """Times are from the first event's start to the last one's end."""
 
     baseline_ns: int

@@ -9,6 +9,7 @@ from gputap.analysis.findings import WORTHWHILE_SHARE, Finding, idle_findings, k
 from gputap.analysis.graph import Graph
 from gputap.analysis.graph.timing import Timing
 from gputap.analysis.idle import gpu_times
+from gputap.result import Result
 from gputap.store.reader import ProcessTrace
 
 _MOST_FINDINGS = 5
@@ -28,7 +29,7 @@ class GpuUse:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Verdict(Result, renderer="why"):
     gpus: list[GpuUse]
     findings: list[Finding]
     losses: dict[str, int]

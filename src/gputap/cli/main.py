@@ -6,12 +6,15 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Collection, Sequence
+import warnings
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol, cast
 
 from gputap.cli import commands
-from gputap.errors import GputapError, UsageError
+from gputap.cli.output import say
+from gputap.errors import GputapError, GputapWarning, UsageError
 
 
 class Command(Protocol):
@@ -70,15 +73,26 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         words = sys.argv[1:] if argv is None else argv
         arguments = build_parser(only=words[:2]).parse_args(words)
-        status: int = arguments.handler(arguments)
+        with _warnings_as_messages():
+            status: int = arguments.handler(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         # Else Python complains again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except (GputapError, OSError) as error:
-        print(f"gputap: {error}", file=sys.stderr)
+        say(str(error))
         return 2 if isinstance(error, UsageError) else 1
+    except MemoryError:
+        say("out of memory; select less with --start, --end or --rank, or raise the limit")
+        return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     return status
+
+
+@contextmanager
+def _warnings_as_messages() -> Iterator[None]:
+    with warnings.catch_warnings(action="always", category=GputapWarning):
+        warnings.showwarning = lambda message, *_: say(str(message))
+        yield

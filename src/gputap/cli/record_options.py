@@ -7,7 +7,7 @@ from typing import Any
 from gputap.capture.options import DEFAULT_FOLDER, RecordOptions
 from gputap.cli import rocprofv3_flags
 from gputap.cli.rocpd_options import add_format_option
-from gputap.export import FORMATS
+from gputap.model import EXPORT_FORMATS
 
 _SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1, "": 1, "m": 60, "min": 60, "h": 3600}
 
@@ -28,7 +28,7 @@ def size(text: str) -> int:
 
 def add_record_options(parser: argparse.ArgumentParser) -> None:
     lacking = {"json": "use `gputap query --json`, or -f speedscope"}
-    add_format_option(parser, FORMATS, lacking, default="rocpd, which is always written")
+    add_format_option(parser, EXPORT_FORMATS, lacking, default="rocpd, which is always written")
     add = parser.add_argument_group("output").add_argument
     add("-d", "--output-directory", metavar="DIR", help=f"default: {DEFAULT_FOLDER}")
     add("-o", "--output-file", metavar="NAME", help="default: %%hostname%%/%%pid%%")

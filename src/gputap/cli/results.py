@@ -74,17 +74,14 @@ def _print_answers(processes: "Sequence[ProcessTrace]") -> None:
     from gputap.analysis.hotspots import hotspots
     from gputap.analysis.summary import summarize
     from gputap.analysis.why import why
-    from gputap.cli.hotspots import print_cpu_hotspots
-    from gputap.cli.summary import print_summary
-    from gputap.cli.why import print_why
 
     if any(not process.tables.is_empty("gputap_cpu_sample") for process in processes):
-        print_cpu_hotspots(hotspots(processes), _ROWS_SHOWN, sys.stderr)
-    print_summary(summarize(processes), top=_ROWS_SHOWN, file=sys.stderr)
+        hotspots(processes).show(sys.stderr, top=_ROWS_SHOWN, gpu=False)
+        print(file=sys.stderr)
+    summarize(processes).show(sys.stderr, top=_ROWS_SHOWN)
+    print(file=sys.stderr)
     if (verdict := why(processes)).gpus:
-        if any(process.losses or process.notes for process in processes):
-            print(file=sys.stderr)
-        print_why(verdict, sys.stderr)
+        verdict.show(sys.stderr)
         print(file=sys.stderr)
 
 

@@ -12,7 +12,7 @@ from gputap.cli.output import say
 from gputap.errors import UsageError
 
 if TYPE_CHECKING:
-    from gputap.store.reader import ProcessTrace
+    from gputap import Trace
 
 _DEFAULT_FOLDER = "rocpd-output-data"
 
@@ -44,23 +44,17 @@ def output_prefix(arguments: argparse.Namespace) -> Path:
 
 
 @contextmanager
-def answer_file(
-    arguments: argparse.Namespace, processes: "Sequence[ProcessTrace]", ending: str
-) -> Iterator[TextIO]:
+def answer_file(arguments: argparse.Namespace, trace: "Trace", ending: str) -> Iterator[TextIO]:
     """Standard output, unless -d or -o was given."""
     if not (arguments.output_path or arguments.output_file):
         yield sys.stdout
         return
-    from gputap.export.files import staged
-    from gputap.store.reader import input_files
+    from gputap.render.files import text_file
 
     prefix = output_prefix(arguments)
     has_ending = prefix.suffix == Path("_" + ending).suffix
     name = prefix.name if has_ending else prefix.name + ending
-    with (
-        staged(prefix.parent, input_files(processes)) as stage,
-        (stage / name).open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
-    ):
+    with text_file(prefix.with_name(name), trace.files) as file:
         yield file
     say(f"wrote {prefix.with_name(name)}")
 

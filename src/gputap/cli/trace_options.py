@@ -2,18 +2,12 @@
 
 import argparse
 import re
-from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
-from gputap.cli.output import say
-from gputap.errors import UsageError
+import gputap
 
 if TYPE_CHECKING:
-    from gputap.importers.mapping import Mapped
-    from gputap.store.reader import ProcessTrace
-    from gputap.store.selection import Selection
-
-Result = TypeVar("Result")
+    from gputap import Trace
 
 _LONGEST_RANGE = 1 << 22
 
@@ -88,63 +82,38 @@ def add_dependencies_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_scheduler_option(parser: argparse.ArgumentParser) -> None:
+def add_scheduler_option(parser: argparse.ArgumentParser, default: str | None = None) -> None:
     parser.add_argument(
         "--scheduler",
         metavar="ADDRESS",
-        help="read the files on this Dask cluster, whose workers need gputap and the same paths",
+        default=default,
+        help="read each file by itself, and skip damaged ones: on this Dask cluster, whose workers"
+        " need gputap and the same paths, or with `processes` on this machine",
     )
 
 
-def open_trace(arguments: argparse.Namespace) -> "list[ProcessTrace]":
-    return open_selected(_inputs(arguments), arguments)
+def inputs(arguments: argparse.Namespace) -> list[str]:
+    return [*arguments.traces, *arguments.input]
 
 
-def map_trace(
-    function: "Callable[[ProcessTrace], Result]", arguments: argparse.Namespace
-) -> "Mapped[Result]":
-    """For a command with `add_scheduler_option`. Says what could not be read, and goes on."""
-    from gputap.importers.mapping import map_inputs
-
-    mapped = map_inputs(function, _inputs(arguments), _selection(arguments), arguments.scheduler)
-    for text in mapped.damaged:
-        say(f"left out: {text}")
-    return mapped
-
-
-def open_selected(inputs: list[str], arguments: argparse.Namespace) -> "list[ProcessTrace]":
-    """For a command with `add_selection_options`."""
-    from gputap.importers.inputs import open_inputs
-    from gputap.store.catalog import Naming
-    from gputap.store.selection import select
-
-    processes = open_inputs(inputs)
+def open_trace(arguments: argparse.Namespace, *names: str) -> "Trace":
+    """The command's traces, or else `names`, with the options of this module that it has."""
+    trace = gputap.open(*(names or inputs(arguments)), scheduler=vars(arguments).get("scheduler"))
     if "spelling" in arguments:
-        naming = Naming(arguments.spelling, arguments.kernel_rename, arguments.agent_index_value)
-        for process in processes:
-            process.naming = naming
-    return select(processes, _selection(arguments))
-
-
-def _inputs(arguments: argparse.Namespace) -> list[str]:
-    inputs = [*arguments.traces, *arguments.input]
-    if not inputs:
-        raise UsageError("name a trace: a file, a folder or a glob")
-    return inputs
-
-
-def _selection(arguments: argparse.Namespace) -> "Selection":
-    from gputap.store.selection import Marker, Selection
-
-    start, end = (
-        time if marker is None else Marker(marker)
-        for time, marker in (
-            (arguments.start, arguments.start_marker),
-            (arguments.end, arguments.end_marker),
+        trace = trace.rename(
+            arguments.spelling,
+            by_marker=arguments.kernel_rename,
+            agent_index=arguments.agent_index_value,
         )
+    return trace.select(
+        arguments.start,
+        arguments.end,
+        start_marker=arguments.start_marker,
+        end_marker=arguments.end_marker,
+        inclusive=arguments.inclusive,
+        pids=arguments.pid,
+        ranks=arguments.rank,
     )
-    pids, ranks = set(arguments.pid), set(arguments.rank)
-    return Selection(start, end, pids, ranks, arguments.inclusive)
 
 
 def boolean(text: str) -> bool:

@@ -1,3 +1,1 @@
 """Writes traces in other tools' formats."""
-
-FORMATS = ("pftrace", "csv", "otf2", "speedscope", "rocpd")

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gputap.errors import UsageError
-from gputap.export import FORMATS
 from gputap.export.files import staged
 from gputap.export.perfetto import GRAPH_EVENTS, Style, Written, write_packets
-from gputap.model import format_size
+from gputap.model import EXPORT_FORMATS, format_size
 from gputap.store.reader import ProcessTrace, input_files
 
 # The UI's engine has 4 GiB in most browsers, and runs out near 6 million annotated slices.
@@ -32,8 +31,10 @@ def convert(
     aligns_clocks: bool = True,
 ) -> Converted:
     """The files' paths start with `prefix`. They all appear, or none does."""
-    if unknown := [name for name in formats if name not in FORMATS]:
-        raise UsageError(f"there is no format {unknown[0]!r}; choose from {', '.join(FORMATS)}")
+    if unknown := [name for name in formats if name not in EXPORT_FORMATS]:
+        raise UsageError(
+            f"there is no format {unknown[0]!r}; choose from {', '.join(EXPORT_FORMATS)}"
+        )
     warnings = []
     if aligns_clocks and _TIMELINES.intersection(formats) and len(processes) > 1:
         from gputap.analysis.ranks.one_clock import one_clock

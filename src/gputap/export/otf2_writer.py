@@ -13,8 +13,7 @@ import otf2
 from gputap._native.sqlite import Ints
 from gputap._native.timeline import Lanes
 from gputap.errors import TraceError
-from gputap.export.labels import process_label, thread_label
-from gputap.model import MARKER_CATEGORY
+from gputap.model import MARKER_CATEGORY, process_label, thread_label
 from gputap.store.columns import Events, Work, map_rows
 from gputap.store.reader import ProcessTrace
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from gputap.analysis.launch_stacks import gpu_time_by_stack
 from gputap.errors import TraceError
-from gputap.export.labels import process_label, thread_label
+from gputap.model import process_label, thread_label
 from gputap.store.reader import ProcessTrace
 from gputap.store.stacks import Frame
 

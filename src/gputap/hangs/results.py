@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from gputap.result import Result
+
 WaitKind = Literal[
     "gpu", "gil", "mutex", "python_lock", "thread", "condition", "pipe", "socket", "file", "child",
     "sleep", "signal", "other",
@@ -85,7 +87,7 @@ class ProcessGroup:
 
 
 @dataclass(frozen=True)
-class Hang:
+class Hang(Result, renderer="hang"):
     processes: list[HungProcess]
     groups: list[ProcessGroup]
     """Largest first."""

@@ -32,7 +32,7 @@ class Mapped(Generic[Result]):
 def map_inputs(
     function: Callable[[ProcessTrace], Result],
     inputs: Iterable[Name],
-    selection: Selection,
+    selections: Sequence[Selection],
     scheduler: str | None = None,
 ) -> Mapped[Result]:
     """`function` must be importable. A window of time is taken in each process by itself."""
@@ -43,7 +43,7 @@ def map_inputs(
     ]
     size = len(sources) // _MOST_TASKS + 1
     batches = [sources[first : first + size] for first in range(0, len(sources), size)]
-    task = partial(_map_batch, function, selection)
+    task = partial(_map_batch, function, selections)
     if scheduler is None and len(batches) <= 1:
         parts = list(map(task, batches))
     else:
@@ -58,22 +58,31 @@ def map_inputs(
 
 
 def _map_batch(
-    function: Callable[[ProcessTrace], Result], selection: Selection, sources: Sequence[Source]
+    function: Callable[[ProcessTrace], Result],
+    selections: Sequence[Selection],
+    sources: Sequence[Source],
 ) -> Mapped[Result]:
     mapped: Mapped[Result] = Mapped([], [])
-    pids, ranks, window = selection.pids, selection.ranks, replace(selection, pids=(), ranks=())
     for source in sources:
         try:
             for process in open_source(source):
-                if (not pids or process.info.pid in pids) and (
-                    not ranks or process.info.rank in ranks
-                ):
-                    mapped.results.extend(map(function, select([process], window)))
+                mapped.results.extend(map(function, _selected(process, selections)))
         except UsageError:
             raise
         except (GputapError, OSError) as error:
             mapped.damaged.append(str(error))
     return mapped
+
+
+def _selected(process: ProcessTrace, selections: Sequence[Selection]) -> list[ProcessTrace]:
+    chosen = [process]
+    for selection in selections:
+        if selection.pids and process.info.pid not in selection.pids:
+            return []
+        if selection.ranks and process.info.rank not in selection.ranks:
+            return []
+        chosen = select(chosen, replace(selection, pids=(), ranks=()))
+    return chosen
 
 
 def _collect(result: Callable[[], Mapped[Result]], batch: Sequence[Source]) -> Mapped[Result]:

@@ -19,8 +19,7 @@ from gputap.analysis.waits import waits
 from gputap.analysis.whatif import whatif
 from gputap.analysis.why import why
 from gputap.export.files import staged
-from gputap.export.labels import process_label
-from gputap.model import format_duration
+from gputap.model import format_duration, process_label
 from gputap.report import charts
 from gputap.report.over_time import OverTime
 from gputap.store.reader import ProcessTrace, input_files

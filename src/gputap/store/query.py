@@ -1,5 +1,6 @@
 """Runs the user's SQL over a trace, which it cannot change."""
 
+import itertools
 import sqlite3
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -26,13 +27,15 @@ _HINTS = {
 
 
 @dataclass(frozen=True)
-class Answer:
+class Cursor:
+    """The rows of a query, read as they are asked for."""
+
     columns: list[str]
     rows: Iterator[tuple[Any, ...]]
 
 
 @contextmanager
-def run_query(processes: Sequence[ProcessTrace], sql: str, script: str = "") -> Iterator[Answer]:
+def run_query(processes: Sequence[ProcessTrace], sql: str, script: str = "") -> Iterator[Cursor]:
     """`script` runs first, and may define temporary views. Read the rows inside the block."""
     with ExitStack() as stack:
         path = processes[0].tables.path
@@ -49,13 +52,23 @@ def run_query(processes: Sequence[ProcessTrace], sql: str, script: str = "") -> 
         try:
             connection.executescript(script)
             cursor = connection.execute(sql)
-            yield Answer([column[0] for column in cursor.description or ()], cursor)
+            yield Cursor([column[0] for column in cursor.description or ()], cursor)
         except (sqlite3.Error, UnicodeError) as error:
             cause = " ".join(str(error).split())
             if cause == "interrupted":
                 raise KeyboardInterrupt from None
             hint = next((hint for sign, hint in _HINTS.items() if sign in cause), "")
             raise TraceError(f"the query failed: {cause}{hint}") from error
+
+
+def unique_names(columns: Sequence[str]) -> list[str]:
+    """A name that comes again gets a number, as in SQLite's views: `name`, `name:1`."""
+    names: list[str] = []
+    for column in columns:
+        numbered = (f"{column}:{number}" for number in itertools.count(1))
+        free = (name for name in numbered if name not in names and name not in columns)
+        names.append(next(free) if column in names else column)
+    return names
 
 
 def _is_one_whole_file(processes: Sequence[ProcessTrace]) -> bool:

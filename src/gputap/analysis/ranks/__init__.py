@@ -11,6 +11,7 @@ from gputap.analysis.ranks.clocks import Offset, clock_offsets
 from gputap.analysis.ranks.digest import Digest, by_rank, digest
 from gputap.analysis.ranks.matching import Communicator, match
 from gputap.analysis.ranks.straggler import Cause, find_cause, find_straggler, lateness
+from gputap.result import Result
 from gputap.store.parallel import map_processes
 from gputap.store.reader import ProcessTrace
 
@@ -51,7 +52,7 @@ class Collective:
 
 
 @dataclass(frozen=True)
-class Job:
+class Job(Result, renderer="ranks"):
     ranks: list[Rank]
     straggler: int | None
     cause: Cause | None

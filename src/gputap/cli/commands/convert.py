@@ -11,12 +11,14 @@ from gputap.cli.trace_options import (
     open_trace,
 )
 from gputap.errors import UsageError
-from gputap.export import FORMATS
+from gputap.model import EXPORT_FORMATS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_trace_options(parser)
-    add_format_option(parser, FORMATS, {"json": "use `gputap query --json`, or -f speedscope"})
+    add_format_option(
+        parser, EXPORT_FORMATS, {"json": "use `gputap query --json`, or -f speedscope"}
+    )
     add_output_options(parser)
     add_naming_options(parser)
     add_dependencies_option(parser)
@@ -47,23 +49,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from gputap.export.convert import convert
-    from gputap.export.perfetto import Style
-
     if arguments.perfetto_backend not in (None, "inprocess"):
         raise UsageError(
             f"gputap has no --perfetto-backend {arguments.perfetto_backend}; it writes a file"
         )
-    style = Style(
-        arguments=arguments.annotate_args,
-        event_details=arguments.annotate_kfd,
-        counters=arguments.annotate_pmc,
-        by_queue=arguments.group_by_queue,
-        dependencies=arguments.dependencies,
-    )
     prefix = output_prefix(arguments)
-    processes, formats = open_trace(arguments), arguments.formats or FORMATS[:1]
-    converted = convert(processes, formats, prefix, style, aligns_clocks=arguments.align_clocks)
-    for line in (*(f"wrote {path}" for path in converted.paths), *converted.warnings):
-        say(line)
+    paths = open_trace(arguments).export(
+        arguments.formats or EXPORT_FORMATS[0],
+        prefix.parent,
+        prefix.name,
+        annotate_args=arguments.annotate_args,
+        annotate_kfd=arguments.annotate_kfd,
+        annotate_pmc=arguments.annotate_pmc,
+        group_by_queue=arguments.group_by_queue,
+        dependencies=arguments.dependencies,
+        align_clocks=arguments.align_clocks,
+    )
+    for path in paths:
+        say(f"wrote {path}")
     return 0

@@ -2,19 +2,10 @@
 
 import argparse
 import math
-from typing import TYPE_CHECKING
 
-from gputap.cli.output import add_json_option, print_json, print_table, say
-from gputap.cli.rows import add_top_option, print_top
-from gputap.cli.trace_options import add_naming_options, add_selection_options, open_selected
+from gputap.cli.output import add_display_options, print_result, say
+from gputap.cli.trace_options import add_naming_options, add_selection_options, open_trace
 from gputap.errors import TraceError
-from gputap.model import format_duration
-
-if TYPE_CHECKING:
-    from gputap.analysis.diff import Change
-
-_TITLES = {"kernels": "Kernels", "copies": "Copies", "api": "API calls"}
-_HEADERS = ["Verdict", "Change", "Before", "After", "Calls", "Name"]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,32 +19,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--fail-on",
-        choices=_TITLES,
+        choices=["kernels", "copies", "api"],
         action="append",
         help="what --fail-over looks at; may be repeated (default: kernels and copies)",
     )
     add_selection_options(parser)
     add_naming_options(parser)
-    add_top_option(parser)
-    add_json_option(parser)
+    add_display_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from gputap.analysis.diff import diff
-
-    found = diff(
-        *(open_selected([name], arguments) for name in (arguments.before, arguments.after))
-    )
-    if arguments.json:
-        print_json(found)
-    else:
-        print_table("Totals", _HEADERS, map(_row, found.totals))
-        for key, title in _TITLES.items():
-            every = getattr(found, key)
-            if changes := [change for change in every if change.verdict != "noise"]:
-                print_top(title, _HEADERS, changes, _row, arguments.top)
-            if quiet := len(every) - len(changes):
-                print(f"{title} within their noise: {quiet:,}\n")
+    found = open_trace(arguments, arguments.before).diff(open_trace(arguments, arguments.after))
+    print_result(found, arguments)
     if arguments.fail_over is None:
         return 0
     lists = arguments.fail_on or ["kernels", "copies"]
@@ -63,13 +40,6 @@ def run(arguments: argparse.Namespace) -> int:
     for change in regressions:
         say(f"{change.name} grew by {change.growth:.1%}, which is over {arguments.fail_over:g}%")
     return 1 if regressions else 0
-
-
-def _row(change: "Change") -> list[object]:
-    calls = " → ".join(f"{n:,}" for n in dict.fromkeys([change.before_calls, change.after_calls]))
-    growth = f"{change.growth:+.1%}" if change.before_ns else None
-    times = map(format_duration, (change.before_ns, change.after_ns))
-    return [change.verdict, growth, *times, calls, change.name]
 
 
 def _percent(text: str) -> float:

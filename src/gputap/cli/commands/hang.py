@@ -7,8 +7,8 @@ has not finished. Given several, it names the one that differs.
 import argparse
 import os
 
-from gputap.cli.output import add_json_option
-from gputap.cli.rows import print_long_json
+import gputap
+from gputap.cli.output import add_json_option, print_result
 
 _LEAST_TIME_S = 3.0
 
@@ -30,16 +30,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from gputap.capture import proc
-    from gputap.cli.hang import print_hang
-    from gputap.hangs.explain import hang
 
     # Starting counts too, but a slow start must leave time to look.
     started = proc.Stat.read(os.getpid())
     spent = (proc.now() - started.start_ns) / 1e9 if started else 0
     timeout = max(arguments.timeout - spent, min(arguments.timeout, _LEAST_TIME_S))
-    found = hang(arguments.pids, timeout=timeout)
-    if arguments.json:
-        print_long_json(found)
-    else:
-        print_hang(found, shows_all=arguments.all)
+    print_result(gputap.hang(arguments.pids, timeout=timeout), arguments, shows_all=arguments.all)
     return 0

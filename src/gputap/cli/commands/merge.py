@@ -13,14 +13,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from gputap.export.files import staged
-    from gputap.store.merge import merge
-    from gputap.store.reader import input_files
-
     prefix = output_prefix(arguments)
-    name = prefix.name.removesuffix(".db") + ".db"
-    processes = open_trace(arguments)
-    with staged(prefix.parent, input_files(processes)) as stage:
-        merge(processes, stage / name)
-    say(f"wrote {prefix.with_name(name)}")
+    path = prefix.with_name(prefix.name.removesuffix(".db") + ".db")
+    open_trace(arguments).merge(path)
+    say(f"wrote {path}")
     return 0

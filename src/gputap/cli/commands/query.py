@@ -4,11 +4,9 @@ Start from the views kernels, regions, region_args, memory_copies and top_kernel
 """
 
 import argparse
-import math
 from pathlib import Path
-from typing import Any
 
-from gputap.cli.output import add_json_option, print_json, print_table
+from gputap.cli.output import add_json_option
 from gputap.cli.rocpd_options import add_format_option, add_output_options, answer_file, refuse
 from gputap.cli.trace_options import add_trace_options, open_trace
 
@@ -36,33 +34,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from gputap.export.sheets import Sheet, print_sheets
-    from gputap.store.query import run_query
+    from gputap.render.query import print_rows
 
     script = arguments.script.read_text("utf-8-sig", "replace") if arguments.script else ""
     formats = ["json"] if arguments.json else arguments.formats or _FORMATS[:1]
-    processes = open_trace(arguments)
-    with run_query(processes, arguments.query, script) as answer:
-        cells = ([_plain(cell) for cell in row] for row in answer.rows)
-        rows = cells if len(formats) == 1 else list(cells)
+    trace = open_trace(arguments)
+    with trace.cursor(arguments.query, script) as cursor:
+        rows = cursor.rows if len(formats) == 1 else list(cursor.rows)
         for kind in formats:
-            with answer_file(
-                arguments, processes, ".txt" if kind == "console" else f".{kind}"
-            ) as file:
-                if kind == "json":
-                    objects = [dict(zip(answer.columns, row, strict=True)) for row in rows]
-                    print_json({"columns": answer.columns, "rows": objects}, file)
-                elif kind == "console":
-                    every = list(rows)
-                    title = f"{len(every):,} {'row' if len(every) == 1 else 'rows'}"
-                    print_table(title, answer.columns, every, file, is_cut=file.isatty())
-                else:
-                    print_sheets([Sheet("", answer.columns, rows)], kind, file)
+            with answer_file(arguments, trace, ".txt" if kind == "console" else f".{kind}") as file:
+                print_rows(cursor.columns, rows, kind, file)
     return 0
-
-
-def _plain(cell: Any) -> Any:
-    """JSON has neither bytes nor infinity."""
-    if isinstance(cell, bytes):
-        return cell.hex()
-    return str(cell) if isinstance(cell, float) and not math.isfinite(cell) else cell

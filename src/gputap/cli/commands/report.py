@@ -27,11 +27,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from gputap.report.page import write_report
-
     path = arguments.output_file
     if path.is_dir():
         raise UsageError(f"-o takes a file, and {path} is a folder")
-    write_report(open_trace(arguments), path, whole=arguments.whole)
+    open_trace(arguments).report(path, whole=arguments.whole)
     say(f"wrote {path}")
     return 0

@@ -2,25 +2,28 @@
 
 import argparse
 
-from gputap.cli.output import add_json_option
+from gputap.cli.output import add_display_options, print_result, say
 from gputap.cli.rocpd_options import add_format_option, add_output_options, answer_file
-from gputap.cli.trace_options import add_naming_options, add_trace_options, open_trace
+from gputap.cli.trace_options import (
+    add_naming_options,
+    add_scheduler_option,
+    add_trace_options,
+    open_trace,
+)
 
 _FORMATS = ("console", "csv", "json", "md", "html")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_trace_options(parser)
-    add_json_option(parser)
+    add_scheduler_option(parser)
+    add_display_options(parser, top=None)
     add_format_option(parser, _FORMATS, {"pdf": "print -f html from a browser"})
     parser.add_argument(
         "--by",
         choices=["name", "python"],
         default="name",
         help="python: GPU time by the Python line that launched it",
-    )
-    parser.add_argument(
-        "--top", type=_positive, metavar="N", help="show only the N largest rows of each table"
     )
     parser.add_argument("--domain-summary", action="store_true", help="add totals by category")
     parser.add_argument("--summary-by-rank", action="store_true", help="add each process's own")
@@ -36,28 +39,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from gputap.analysis.launch_stacks import gpu_time_by_python_line
-    from gputap.analysis.summary import summarize
-    from gputap.cli.summary_formats import Section, print_sections
+    from gputap.render.summary import caveats
+    from gputap.render.summary_sheets import print_summary_sheets
 
-    processes = open_trace(arguments)
-    groups = [processes, *([process] for process in processes if arguments.summary_by_rank)]
-    sections = [
-        Section(
-            group[0].info if number else None,
-            summarize(group, arguments.region_categories),
-            gpu_time_by_python_line(group) if arguments.by == "python" else None,
-        )
-        for number, group in enumerate(groups)
-    ]
+    trace = open_trace(arguments)
+    summary = trace.summary(
+        by=arguments.by, by_rank=arguments.summary_by_rank, categories=arguments.region_categories
+    )
+    top, domains = arguments.top, arguments.domain_summary
     for kind in ["json"] if arguments.json else arguments.formats or _FORMATS[:1]:
         ending = "_summary." + ("txt" if kind == "console" else kind)
-        with answer_file(arguments, processes, ending) as file:
-            print_sections(sections, kind, file, arguments.top, arguments.domain_summary)
+        with answer_file(arguments, trace, ending) as file:
+            if kind == "json":
+                print(summary.to_json(), file=file)
+            elif kind == "console":
+                print_result(summary, arguments, file, domains=domains)
+            else:
+                print_summary_sheets(summary, kind, file, top=top or 0, domains=domains)
+        for line in caveats(summary) if kind == "csv" else ():
+            say(line)
     return 0
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) == 0:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
-    return int(text)

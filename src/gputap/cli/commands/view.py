@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
     import threading
     import webbrowser
 
-    from gputap.report.server import LOOPBACK, TraceServer
+    from gputap.cli.trace_server import LOOPBACK, TraceServer
 
     # So that the temporary file goes when the terminal does.
     for number in (signal.SIGTERM, signal.SIGHUP):
@@ -79,11 +79,8 @@ def _already_exported(arguments: argparse.Namespace) -> Path | None:
 
 
 def _export(arguments: argparse.Namespace, folder: Path) -> Path:
-    from gputap.export.convert import convert
-    from gputap.export.perfetto import Style
-
-    style = Style(counters=True, dependencies=arguments.dependencies)
-    converted = convert(open_trace(arguments), ["pftrace"], folder / "view", style)
-    for warning in converted.warnings:
-        say(warning)
-    return converted.paths[0]
+    trace = open_trace(arguments)
+    (path,) = trace.export(
+        "pftrace", folder, "view", annotate_pmc=True, dependencies=arguments.dependencies
+    )
+    return path

@@ -2,23 +2,16 @@
 
 import argparse
 
-from gputap.cli.output import add_json_option, print_json
-from gputap.cli.trace_options import add_scheduler_option, add_trace_options, map_trace, open_trace
-from gputap.cli.why import print_why
+from gputap.cli.output import add_display_options, print_result
+from gputap.cli.trace_options import add_scheduler_option, add_trace_options, open_trace
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_trace_options(parser)
     add_scheduler_option(parser)
-    add_json_option(parser)
+    add_display_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from gputap.analysis.why import combine, verdict_of, why
-
-    if arguments.scheduler:
-        verdict = combine(map_trace(verdict_of, arguments).results)
-    else:
-        verdict = why(open_trace(arguments))
-    (print_json if arguments.json else print_why)(verdict)
+    print_result(open_trace(arguments).why(), arguments)
     return 0

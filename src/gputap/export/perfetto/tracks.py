@@ -5,7 +5,6 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from gputap.export.labels import process_label, thread_label
 from gputap.export.perfetto.protobuf import Message
 from gputap.export.perfetto.timeline import (
     CHILD_ORDER,
@@ -17,6 +16,7 @@ from gputap.export.perfetto.timeline import (
     THREAD,
     Timeline,
 )
+from gputap.model import process_label, thread_label
 from gputap.store.reader import ProcessTrace
 
 _PID, _TID, _THREAD_NAME, _PROCESS_NAME = 1, 2, 5, 6

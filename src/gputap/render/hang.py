@@ -1,13 +1,13 @@
-"""Prints the answer of `hang` for people."""
+"""Shows a `Hang`."""
 
 import itertools
 import posixpath
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
-from gputap.cli.output import printable
 from gputap.hangs.results import Hang, HungProcess, HungThread, StackFrame
 from gputap.model import format_duration
+from gputap.render.page import Page
 
 _VERDICTS = {
     "deadlocked": "is deadlocked",
@@ -20,14 +20,18 @@ _VERDICTS = {
 _MOST_LISTED, _MOST_WORK, _INNER_FRAMES, _OUTER_FRAMES, _WIDEST_NAME = 8, 10, 30, 10, 120
 
 
-def print_hang(found: Hang, shows_all: bool) -> None:
+def render(found: Hang, page: Page, *, shows_all: bool = False) -> None:
     repeats = {pid for group in found.groups for pid in group.pids[1:] if not shows_all}
     shown = [process for process in found.processes if process.pid not in repeats]
     shown.sort(key=lambda process: process.pid != found.odd_one_out)
     parts = [_process(process, shows_all) for process in shown]
     if len(found.processes) > 1:
         parts.insert(0, _comparison(found, repeats))
-    print("\n\n".join("\n".join(map(printable, lines)) for lines in parts))
+    for lines in parts:
+        for line in lines:
+            text = line.lstrip(" ")
+            page.paragraph(text, " " * (len(line) - len(text)))
+        page.blank()
 
 
 def _comparison(found: Hang, repeats: set[int]) -> Iterator[str]:

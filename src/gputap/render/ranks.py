@@ -1,0 +1,46 @@
+"""Shows the `Job` of `ranks`."""
+
+import itertools
+
+from gputap.analysis.ranks import Job, Rank
+from gputap.model import format_duration
+from gputap.render.page import Page
+
+_HEADERS = ["Rank", "Host", "Late", "Waiting", "Transfer", "Matched", "Clock offset", "Within"]
+
+
+def render(job: Job, page: Page) -> None:
+    latest_first = sorted(job.ranks, key=lambda rank: -rank.late_ns)
+    page.table("Ranks, latest first", _HEADERS, latest_first, _row, optional=["Within", "Host"])
+    page.paragraph(_verdict(job))
+    for text in job.ambiguous + job.notes:
+        page.paragraph(f"{text}.", "Note: ")
+
+
+def _row(rank: Rank) -> list[object]:
+    times = [rank.late_ns, rank.waiting_ns, rank.transfer_ns] if rank.matched else [None] * 3
+    cells = [*times, rank.clock_offset_ns, rank.clock_error_ns]
+    *shown, offset, error = (None if ns is None else format_duration(ns) for ns in cells)
+    matched = f"{rank.matched:,} of {rank.collectives:,}"
+    return [rank.rank, rank.host or None, *shown, matched, offset, error]
+
+
+def _verdict(job: Job) -> str:
+    if not job.collectives:
+        return "No straggler can be named: no NCCL or RCCL collective was matched across ranks."
+    if job.straggler is None:
+        return "There is no straggler: no rank is clearly later than the others."
+    late = next(rank.late_ns for rank in job.ranks if rank.rank == job.straggler)
+    text = f"Rank {job.straggler} is the straggler: {format_duration(late)} late in all."
+    if not job.cause:
+        return f"{text} No one cause stands out; see `gputap why --rank {job.straggler}`."
+    extra = format_duration(job.cause.extra_ns)
+    return (
+        f"{text} It spent {extra} more than a usual rank in the {job.cause.kind} {job.cause.name}."
+    )
+
+
+def as_ranges(numbers: list[int]) -> str:
+    """Such as `0-3,8`."""
+    runs = (list(run) for _, run in itertools.groupby(enumerate(numbers), lambda p: p[1] - p[0]))
+    return ",".join("-".join(dict.fromkeys([str(run[0][1]), str(run[-1][1])])) for run in runs)

@@ -1,0 +1,79 @@
+"""Shows a `Summary`."""
+
+from collections.abc import Sequence
+
+from gputap.analysis.launch_stacks import NO_STACK
+from gputap.analysis.summary import KernelCounter, ProcessSummary, Summary
+from gputap.analysis.tally import Statistic
+from gputap.model import format_duration
+from gputap.render.page import Name, Page
+
+TITLES = {
+    "kernels": "Kernels",
+    "copies": "Copies and memsets",
+    "api": "API calls",
+    "markers": "Marker ranges",
+    "other": "Other ranges",
+    "python": "GPU time by Python line",
+    "domains": "Categories",
+}
+_BY_NAME = ("kernels", "copies", "api", "markers", "other")
+
+
+def render(summary: Summary, page: Page, *, domains: bool = False) -> None:
+    for part in (summary, *(summary.processes or ())):
+        if isinstance(part, ProcessSummary):
+            page.heading(f"== {owner(part)}")
+        for key, rows in tables(part, domains).items():
+            _statistics(page, key, rows)
+        if part.python is None:
+            _marks_and_counters(page, part)
+        for line in caveats(part):
+            page.paragraph(line)
+    if summary.python is not None and all(row.name == NO_STACK for row in summary.python):
+        page.paragraph("No GPU work has a Python stack; record with --python-stacks.")
+
+
+def tables(summary: Summary, with_domains: bool) -> dict[str, list[Statistic]]:
+    keys = list(_BY_NAME if summary.python is None else ["python"])
+    if with_domains:
+        keys.append("domains")
+    return {key: getattr(summary, key) for key in keys}
+
+
+def owner(summary: ProcessSummary) -> str:
+    return f"{summary.label} (pid {summary.pid})"
+
+
+def caveats(summary: Summary) -> list[str]:
+    """A line for each loss and note."""
+    lines = []
+    for name, count in summary.losses.items():
+        detail = summary.loss_details[name]
+        lines.append(f"Lost: {count:,} {name}" + (f" ({detail})" if detail else ""))
+    return lines + [f"Note: {note.text}" for note in summary.notes]
+
+
+def _statistics(page: Page, key: str, rows: Sequence[Statistic]) -> None:
+    def cells(row: Statistic) -> list[str]:
+        name = Name(row.name) if key == "kernels" else row.name
+        times = (row.total_ns, row.mean_ns, row.min_ns, row.max_ns, row.stddev_ns)
+        return [name, f"{row.calls:,}", f"{row.percent:.1f}%", *map(format_duration, times)]
+
+    if rows:
+        headers = ["Name", "Calls", "Share", "Total", "Mean", "Min", "Max", "Std dev"]
+        page.table(TITLES[key], headers, rows, cells, optional=["Std dev", "Min", "Max"])
+
+
+def _marks_and_counters(page: Page, summary: Summary) -> None:
+    def counter(row: KernelCounter) -> list[str]:
+        values = f"{row.dispatches:,}", f"{row.total:,.2f}", f"{row.mean:,.2f}"
+        return [Name(row.kernel), row.counter, *values]
+
+    if marks := list(summary.marks.items()):
+        page.table("Marks", ["Name", "Count"], marks, lambda mark: [mark[0], f"{mark[1]:,}"])
+    if summary.counters:
+        headers = ["Kernel", "Counter", "Dispatches", "Total", "Mean"]
+        page.table("Counters by kernel", headers, summary.counters, counter, optional=["Total"])
+    if not summary.domains and not summary.marks:
+        page.paragraph("The trace holds no kernels, copies, calls or markers.")

@@ -1,0 +1,29 @@
+"""Shows a `WhatIf`."""
+
+from gputap.analysis.whatif import WhatIf
+from gputap.model import format_duration
+from gputap.render.page import Name, Page
+
+
+def render(answer: WhatIf, page: Page) -> None:
+    def outcome(predicted_ns: int) -> list[str]:
+        gain = answer.baseline_ns - predicted_ns
+        share = f"{gain / (answer.baseline_ns or 1):.1%}"
+        return [format_duration(gain), share, format_duration(predicted_ns)]
+
+    baseline = format_duration(answer.baseline_ns)
+    if answer.matches:
+        gain, share, predicted = outcome(answer.predicted_ns)
+        page.paragraph(f"{baseline} would become {predicted}, a gain of {gain} ({share}).")
+        headers = ["Factor", "Kind", "Name"]
+        page.table("Changed", headers, answer.matches, lambda m: [m.factor, m.kind, Name(m.name)])
+    else:
+        page.table(
+            f"If one thing were twice as fast, in a run of {baseline}",
+            ["Gain", "Share", "Run", "Kind", "Name"],
+            answer.ranking,
+            lambda one: [*outcome(one.predicted_ns), one.kind, Name(one.name)],
+        )
+    page.paragraph("The model assumes:")
+    for assumption in answer.assumptions:
+        page.paragraph(assumption, "- ")
