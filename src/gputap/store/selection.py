@@ -12,14 +12,13 @@ import numpy as np
 from gputap.errors import TraceError, UsageError
 from gputap.model import MARKER_CATEGORY
 from gputap.store.reader import LARGE_TABLES, ProcessTrace
+from gputap.store.steps import find_steps
 from gputap.store.tables import Window
+from gputap.units import parse_duration
 
-_UNITS = {"ns": 1, "us": 10**3, "µs": 10**3, "ms": 10**6, "s": 10**9, "min": 60 * 10**9}
-_DIGITS = r"\d{1,40}"
-_AMOUNT = re.compile(
-    rf"\s*(-?(?:{_DIGITS}(?:\.{_DIGITS}|\.)?|\.{_DIGITS}))\s*(%|{'|'.join(_UNITS)})?\s*",
-    re.IGNORECASE,
-)
+_TIMESTAMP_OR_SHARE = re.compile(r"\s*(-?(?:\d{1,40}\.?\d{0,40}|\.\d{1,40}))\s*(%?)\s*")
+_NUMBERED = re.compile(r"(.*)#(\d{1,18})", re.DOTALL)
+_STEP = "step"
 _LATEST = 2**63 - 1
 _MOST_LISTED = 12
 _PIECES = 8
@@ -35,7 +34,8 @@ class Marker:
 Edge = int | str | Marker | None
 """A timestamp, a time such as `2.5s` or a share such as `30%` from the trace's start, or a marker.
 
-A marker `step` spans all its occurrences, and `step#3` is the third.
+A marker `step` spans all its occurrences, and `step#3` is the third. With no marker of that name,
+these are the steps that `find_steps` finds.
 """
 
 
@@ -56,8 +56,8 @@ def select(processes: Sequence[ProcessTrace], selection: Selection) -> list[Proc
     by_host = defaultdict(list)
     for process in chosen:
         by_host[process.info.host].append(process)
-    windows = {host: _Host(group).window(selection) for host, group in by_host.items()}
-    return [_within(process, windows[process.info.host]) for process in chosen]
+    windows = {host: _Host(group, selection).window() for host, group in by_host.items()}
+    return [within(process, windows[process.info.host]) for process in chosen]
 
 
 def middle(processes: Sequence[ProcessTrace], events: int) -> list[ProcessTrace] | None:
@@ -74,7 +74,7 @@ def middle(processes: Sequence[ProcessTrace], events: int) -> list[ProcessTrace]
             windows[process.info.host] = len(pieces), Window(starts[0][0], starts[-1][1])
     if not windows:
         return None
-    return [_within(p, windows[p.info.host][1]) if p.info.host in windows else p for p in processes]
+    return [within(p, windows[p.info.host][1]) if p.info.host in windows else p for p in processes]
 
 
 def time_span(processes: Sequence[ProcessTrace]) -> tuple[int, int] | None:
@@ -108,7 +108,7 @@ def _listed(values: Collection[int] | Collection[str]) -> str:
     return shown + (f" and {len(values) - _MOST_LISTED} more" if len(values) > _MOST_LISTED else "")
 
 
-def _within(process: ProcessTrace, window: Window) -> ProcessTrace:
+def within(process: ProcessTrace, window: Window) -> ProcessTrace:
     tables = replace(process.tables, window=_both(process.tables.window, window))
     return ProcessTrace(tables, process.naming)
 
@@ -122,11 +122,17 @@ def _both(earlier: Window | None, window: Window) -> Window:
     return Window(*span, earlier.keeps_crossing and window.keeps_crossing)
 
 
-class _Host:
-    def __init__(self, processes: list[ProcessTrace]) -> None:
-        self._processes = processes
+def _joined(by_process: list[list[list[int]]]) -> list[list[int]]:
+    return [span for spans in by_process for span in spans]
 
-    def window(self, selection: Selection) -> Window:
+
+class _Host:
+    def __init__(self, processes: list[ProcessTrace], selection: Selection) -> None:
+        self._processes = processes
+        self._selection = selection
+
+    def window(self) -> Window:
+        selection = self._selection
         start = 0 if selection.start is None else self._time(selection.start, is_end=False)
         end = _LATEST if selection.end is None else self._time(selection.end, is_end=True)
         if start > end:
@@ -145,40 +151,61 @@ class _Host:
     def _time(self, edge: int | str | Marker, *, is_end: bool) -> int:
         if isinstance(edge, Marker):
             return self._marker(edge.name)[is_end]
-        if not (match := _AMOUNT.fullmatch(str(edge))):
+        elapsed, match = parse_duration(str(edge)), _TIMESTAMP_OR_SHARE.fullmatch(str(edge))
+        amount, is_share = (Fraction(match[1]), bool(match[2])) if match else (elapsed, False)
+        if amount is None:
             return self._marker(str(edge))[is_end]
-        amount, unit = Fraction(match[1]), (match[2] or "").lower()
-        if amount < 0 or (unit == "%" and amount > 100):
+        if amount < 0 or (is_share and amount > 100):
             raise UsageError(f"{edge} is outside any trace")
-        if not unit:
+        if match and not is_share:
             return min(int(amount), _LATEST)
         first, last = self._span or (0, 0)
-        scale = Fraction(last - first, 100) if unit == "%" else _UNITS[unit]
-        return min(first + int(amount * scale), _LATEST)
+        return min(first + int(amount * (last - first) / 100 if is_share else amount), _LATEST)
 
     def _marker(self, text: str) -> tuple[int, int]:
-        found = [self._occurrences(process, text) for process in self._processes]
-        name, _, number = text.rpartition("#")
-        if not any(found) and re.fullmatch(_DIGITS, number):
-            every = [self._occurrences(process, name) for process in self._processes]
-            found = [spans[int(number) - 1 : int(number)] for spans in every]
-            if any(every) and not any(found):
-                most = max(map(len, every))
+        numbered = _NUMBERED.fullmatch(text)
+        spans = _joined(self._occurrences(text))
+        if not spans and not numbered:
+            spans = _joined(self._occurrences(text, with_numbers=True))
+        if not spans and numbered and any(every := self._occurrences(numbered[1])):
+            number = int(numbered[2])
+            if not (spans := _joined([its[number - 1 : number] for its in every])):
                 raise TraceError(
-                    f"the marker {name!r} has occurrences #1 to #{most}, not #{number}"
+                    f"the marker {numbered[1]!r} has occurrences #1 to #{max(map(len, every))},"
+                    f" not #{number}"
                 )
-        if not any(found):
+        if not spans and (numbered[1] if numbered else text) == _STEP:
+            spans = self._steps(int(numbered[2]) if numbered else None)
+        if not spans:
             names = {p.names[c] for p, rows in self._markers.items() for c in np.unique(rows[0])}
             raise TraceError(
-                f"{text!r} is neither a time (2.5s, 30%) nor a marker; "
+                f"{text!r} is neither a time (2.5s, 30%), a step (step#3) nor a marker; "
                 + (f"the markers are {_listed(names)}" if names else "the trace has no markers")
             )
-        spans = [span for spans in found for span in spans]
         return min(start for start, _ in spans), max(end for _, end in spans)
 
-    def _occurrences(self, process: ProcessTrace, name: str) -> list[list[int]]:
-        rows = self._markers[process]
-        return sorted(rows[1:, rows[0] == process.code(name)].T.tolist())
+    def _steps(self, index: int | None) -> list[list[int]]:
+        every = [steps for steps in map(find_steps, self._processes) if steps]
+        if not every:
+            raise TraceError("the trace has no steps: no marker names them, and nothing repeats")
+        chosen = [steps if index is None else steps.take(steps.index == index) for steps in every]
+        if not any(chosen):
+            first, last = min(s.index[0] for s in every), max(s.index[-1] for s in every)
+            raise TraceError(f"the trace has steps #{first} to #{last}, not #{index}")
+        # Else the kernels that only touch the edges, which are other steps', would be kept.
+        inset = int(self._selection.keeps_crossing)
+        return [[int(s.start[0]) + inset, int(s.end[-1]) - inset] for s in chosen if s]
+
+    def _occurrences(self, name: str, *, with_numbers: bool = False) -> list[list[list[int]]]:
+        """By process. PyTorch numbers its markers: `ProfilerStep#12`."""
+        found = []
+        for process, rows in self._markers.items():
+            codes = [process.code(name)]
+            if with_numbers:
+                matches = map(_NUMBERED.fullmatch, process.names)
+                codes = [code for code, match in enumerate(matches) if match and match[1] == name]
+            found.append(sorted(rows[1:, np.isin(rows[0], codes)].T.tolist()))
+        return found
 
     @cached_property
     def _markers(self) -> dict[ProcessTrace, np.ndarray]:

@@ -53,6 +53,8 @@ class Tables:
     starts: tuple[int, int] | None = None
     shift_ns: int = 0
     """What `shifted` adds. Reads give the stored times."""
+    derived: dict[str, Any] = field(default_factory=dict, compare=False)
+    """What was worked out from the whole process, such as its steps. Its windows share it."""
     _zones: dict[tuple[str, str], Zones] = field(default_factory=dict, compare=False)
 
     def unselected(self) -> Self:

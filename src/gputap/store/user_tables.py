@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gputap._native.sqlite import Ints
 from gputap.errors import UsageError
 from gputap.model import NULL
-from gputap.store.columns import Copies, Events, Kernels, Regions, Work, map_rows
+from gputap.store.columns import Copies, Events, Kernels, Regions, Work, map_rows, pick
 from gputap.store.counters import Series, every_series
 from gputap.store.reader import ProcessTrace
+from gputap.store.steps import find_steps
 
 TABLES = ("kernels", "copies", "regions", "marks", "metrics")
 UNKNOWN = -1
@@ -36,9 +38,15 @@ def _values(process: ProcessTrace, series: Series) -> dict[str, NDArray[Any]]:
         "time_ns": series.time[order],
         "value": series.value[order],
         "pid": np.full(count, process.info.pid),
+        "step": _step_at(process, series.time[order], on_cpu=False),
         "rank": np.full(count, UNKNOWN if rank is None else rank),
         "gpu": np.full(count, agent.index if agent and agent.type == "GPU" else UNKNOWN),
     }
+
+
+def _step_at(process: ProcessTrace, times: Ints, *, on_cpu: bool) -> Ints:
+    steps = find_steps(ProcessTrace(process.tables.unselected()))
+    return pick(steps.index, steps.rows_at(times, on_cpu=on_cpu), UNKNOWN)
 
 
 def _columns(process: ProcessTrace, every: Events) -> dict[str, NDArray[Any]]:
@@ -51,6 +59,7 @@ def _columns(process: ProcessTrace, every: Events) -> dict[str, NDArray[Any]]:
         "start_ns": rows.start,
         "end_ns": rows.end,
         "duration_ns": rows.duration,
+        "step": _step_at(process, rows.start, on_cpu=not isinstance(rows, Work)),
         "correlation_id": rows.stack_id,
         "pid": np.full(len(rows), process.info.pid),
         "rank": np.full(len(rows), NULL if rank is None else rank),

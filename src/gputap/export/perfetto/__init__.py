@@ -14,6 +14,7 @@ from gputap.export.perfetto.canvas import Canvas, Style
 from gputap.export.perfetto.counters import draw_memory_held, draw_series
 from gputap.export.perfetto.gpu import draw_work
 from gputap.export.perfetto.host import draw_cpu_samples, draw_marks, draw_pauses, draw_regions
+from gputap.export.perfetto.steps import draw_steps
 from gputap.export.perfetto.tracks import Identity, identify
 from gputap.store.parallel import map_processes
 from gputap.store.reader import ProcessTrace, input_files
@@ -79,6 +80,7 @@ def _draw_process(canvas: Canvas) -> Written:
 
         draw_dependencies(canvas)
     draw_pauses(canvas)
+    draw_steps(canvas)
     for part in canvas.process.parts():
         draw_regions(canvas, part)
         draw_marks(canvas, part)
