@@ -9,7 +9,7 @@ import numpy as np
 from gputap._native.graph import walk_back
 from gputap._native.sqlite import Ints
 from gputap.analysis.graph import Graph
-from gputap.analysis.graph.edges import FINISH, Link
+from gputap.analysis.graph.edges import FINISH, IN_CALL, Link
 from gputap.analysis.graph.roles import COPIES
 from gputap.analysis.graph.search import groups, run_ends, run_starts, sums
 from gputap.analysis.graph.spans import split_by_range
@@ -27,6 +27,7 @@ class Kind(enum.IntEnum):
     HOST = enum.auto()
     LAUNCH_DELAY = enum.auto()
     UNKNOWN = enum.auto()
+    OVERHEAD = enum.auto()
 
 
 KIND_NAMES = [kind.name.lower() for kind in Kind]
@@ -100,9 +101,10 @@ def critical_path(
 
 
 def step_columns(timing: Timing, ranges: Regions | None = None) -> StepColumns:
-    """The path of the whole process, or those of some ranges one after another."""
+    """The path of the graph's span, or those of some ranges one after another within it."""
     graph, edges = timing.graph, timing.edges
-    walks = _range_walks(timing, ranges) if ranges else [(FINISH, graph.start_ns, graph.end_ns)]
+    whole = [(FINISH, graph.start_ns, graph.end_ns)]
+    walks = whole if ranges is None else _range_walks(timing, ranges)
     pieces = [np.empty((3, 0), np.int64)]
     for node, since, until in walks:
         path = walk_back(timing.decisive, edges.source, timing.time, node, since)
@@ -111,7 +113,14 @@ def step_columns(timing: Timing, ranges: Regions | None = None) -> StepColumns:
         times = np.maximum(np.minimum.accumulate(times), since)
         pieces.append(np.stack([path, times[1:], times[:-1]])[:, ::-1])
     path, start, end = np.concatenate(pieces, axis=1)
-    return _described(timing, *(column[end > start] for column in (path, start, end)))
+    start, end = graph.clip(start), graph.clip(end)
+    # The tracer's part of an edge comes first.
+    split = np.clip(timing.time[edges.source[path]] + timing.overhead[path], start, end)
+    own, added = np.flatnonzero(end > split), np.flatnonzero(split > start)
+    return _in_order(
+        _described(timing, path[own], split[own], end[own]),
+        _overhead_steps(timing, path[added], start[added], split[added]),
+    )
 
 
 def parts_of(steps: StepColumns, names: Sequence[str]) -> list[Part]:
@@ -176,8 +185,7 @@ def _range_walks(timing: Timing, ranges: Regions) -> Iterator[tuple[int, int, in
 
 def _described(timing: Timing, path: Ints, start: Ints, end: Ints) -> StepColumns:
     graph, edges = timing.graph, timing.edges.take(path)
-    work, call = graph.nodes.work_of(edges.target), graph.nodes.call_of(edges.target)
-    call = np.where(call < 0, graph.nodes.call_of(edges.source), call)
+    work, call = graph.nodes.work_of(edges.target), timing.call_of(path)
     on_gpu = np.where(pick(graph.work.is_kernel * 1, work) == 1, Kind.KERNEL, Kind.COPY)
     kind = np.select(
         [edges.link == Link.WORK, np.isin(edges.link, _DELAYS), edges.link == Link.UNSEEN],
@@ -201,6 +209,23 @@ def _described(timing: Timing, path: Ints, start: Ints, end: Ints) -> StepColumn
     marked[marked == 0] = graph.process.code(UNMARKED_HOST)
     pieces = (np.full(len(marked), Kind.HOST), marked, *spans)
     columns = [np.append(c[rest], p) for c, p in zip((kind, name, start, end), pieces, strict=True)]
+    return StepColumns(*columns)
+
+
+def _overhead_steps(timing: Timing, path: Ints, start: Ints, end: Ints) -> StepColumns:
+    graph, call = timing.graph, timing.call_of(path)
+    is_in_call = np.isin(timing.edges.link[path], IN_CALL)
+    is_in_call &= timing.overhead[path] <= pick(graph.overhead.of_call, call, 0)
+    name = np.select(
+        [timing.edges.link[path] == Link.GRAPH_STEP, is_in_call],
+        [graph.process.code("between graph nodes"), pick(graph.calls.name, call)],
+        graph.process.code("held by gputap"),
+    )
+    return StepColumns(np.full(len(path), Kind.OVERHEAD), name, start, end)
+
+
+def _in_order(*pieces: StepColumns) -> StepColumns:
+    columns = [np.concatenate([getattr(p, f.name) for p in pieces]) for f in fields(StepColumns)]
     order = np.argsort(columns[2], kind="stable")
     return _merged(StepColumns(*(column[order] for column in columns)))
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputap._native.sqlite import Ints
-from gputap.analysis.graph.edges import Link
+from gputap.analysis.graph.edges import IN_CALL, Link
 from gputap.analysis.graph.search import Mask, groups
 from gputap.analysis.graph.spans import Spans
 from gputap.analysis.graph.timing import Timing
@@ -18,7 +18,6 @@ from gputap.store.columns import Regions, pick
 
 HOST = "host"
 _PREFIX = re.compile(r"(kernel|copy|call|range):(?!:)(.*)", re.DOTALL)
-_IN_CALL = (Link.CALL, Link.WAITING_CALL, Link.FULL_QUEUE_CALL, Link.COPY_RETURN)
 _LEAST_FACTOR = 1e-6
 
 
@@ -55,22 +54,28 @@ class Replayer:
         link = np.where(timing.lag > 0, edges.link, Link.NOTHING)
         self._work_edges = np.flatnonzero(link == Link.WORK)
         self._work = nodes.work_of(edges.target[self._work_edges])
-        self._call_edges = np.flatnonzero(np.isin(link, (*_IN_CALL, Link.LAUNCH_IN_CALL)))
+        self._call_edges = np.flatnonzero(np.isin(link, IN_CALL))
         self._host_edges = np.flatnonzero(link == Link.HOST)
-        self._call, host_call = (
-            np.where(
-                (call := nodes.call_of(edges.target[rows])) < 0,
-                nodes.call_of(edges.source[rows]),
-                call,
-            )
-            for rows in (self._call_edges, self._host_edges)
-        )
-        self._host_of_thread = dict(groups(graph.thread_of(host_call)))
+        self._call = timing.call_of(self._call_edges)
+        self._host_of_thread = dict(groups(graph.thread_of(timing.call_of(self._host_edges))))
         self._calls_of_thread = dict(groups(graph.thread_of(np.arange(len(graph.calls)))))
 
     def finish(self, speedups: Sequence[Speedup]) -> tuple[int, list[list[tuple[str, str]]]]:
-        """When the process would end, and the kinds and names that each speed-up matched."""
-        lag, matched = self._timing.lag.copy(), []
+        """When a recording would end, and the kinds and names that each speed-up matched."""
+        lag, matched = self.untraced_lags(speedups)
+        return self._timing.replay(lag + self._timing.overhead), matched
+
+    def gain(self, speedups: Sequence[Speedup]) -> int:
+        """The time that the program would save when it runs without the tracer."""
+        timing = self._timing
+        lag, _ = self.untraced_lags(speedups)
+        return self._graph.end_ns - timing.overhead_ns - timing.replay(lag)
+
+    def untraced_lags(
+        self, speedups: Sequence[Speedup]
+    ) -> tuple[Ints, list[list[tuple[str, str]]]]:
+        """Each edge's lag without the tracer's part, and what each speed-up matched."""
+        lag, matched = self._timing.lag - self._timing.overhead, []
         scale = np.ones(len(lag))
         for speedup in speedups:
             matched.append(found := list[tuple[str, str]]())
@@ -81,7 +86,7 @@ class Replayer:
             scale[self._host_edges] *= 1 - gain * host
         changed = np.flatnonzero(scale != 1)
         lag[changed] = np.rint(np.minimum(lag[changed] * scale[changed], 2.0**60))
-        return self._timing.replay(lag), matched
+        return lag, matched
 
     def _shares(
         self, speedup: Speedup, found: list[tuple[str, str]]

@@ -152,9 +152,14 @@ class ProcessTrace(Catalog):
             index, texts = chunk["extdata"].factorize()
             yield chunk["id"], index, [json_object(text) for text in texts]
 
-    def arguments(self, names: Sequence[str]) -> Iterator[tuple[Ints, Texts, Texts]]:
-        """Chunks of (event_id, name, value) for the arguments with these names."""
-        return self._arguments(f"name IN ({', '.join(map(literal, names))})", None)
+    def arguments(
+        self, names: Sequence[str], events: Ints | None = None
+    ) -> Iterator[tuple[Ints, Texts, Texts]]:
+        """Chunks of (event_id, name, value) for the arguments with these names.
+
+        With `events`, most rows of other events are skipped.
+        """
+        return self._arguments(f"name IN ({', '.join(map(literal, names))})", events)
 
     def arguments_of(self, events: Ints) -> Iterator[tuple[Ints, Texts, Texts]]:
         """As `arguments`, for all those of these events. Some of other events come too."""

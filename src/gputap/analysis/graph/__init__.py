@@ -5,6 +5,7 @@
 
 import copy
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -15,11 +16,14 @@ from gputap.analysis.graph.calls import read_calls, split_regions
 from gputap.analysis.graph.captures import disarm_captured
 from gputap.analysis.graph.events import Evidence
 from gputap.analysis.graph.gpu_order import GpuOrder
+from gputap.analysis.graph.implicit_waits import full_queue_waits, polling_waits, spin_waits
+from gputap.analysis.graph.overhead import Overhead
 from gputap.analysis.graph.roles import COPIES, Role
 from gputap.analysis.graph.search import Mask
 from gputap.analysis.graph.spans import Spans
 from gputap.analysis.graph.streams import Streams
-from gputap.analysis.graph.work import read_work
+from gputap.analysis.graph.threads import polling_threads, previous_calls
+from gputap.analysis.graph.work import Completions, read_work
 from gputap.model import MARKER_CATEGORY, NULL
 from gputap.store.columns import Regions, pick
 from gputap.store.reader import ProcessTrace
@@ -31,11 +35,26 @@ _SERIAL_SHARE, _SERIAL_LEAST = 0.95, 8
 
 
 class Graph:
-    """The arrays here have a row for each call."""
+    """The arrays here have a row for each call.
 
-    def __init__(self, process: ProcessTrace) -> None:
+    It answers for the time from `start_ns` to `end_ns`. In one of several windows, its events reach
+    beyond that on both sides, from `first_ns` to `last_ns`.
+    """
+
+    def __init__(
+        self,
+        process: ProcessTrace,
+        window: ProcessTrace | None = None,
+        since: int | None = None,
+        until: int | None = None,
+    ) -> None:
+        """`window` is the process with only some of its events."""
         self.process = process
-        self._read(copy.copy(process))
+        # A copy, so that the tables that it reads are not kept.
+        self._read(window or copy.copy(process), is_window=window is not None)
+        self.start_ns = self.first_ns if since is None else since
+        self.end_ns = max(self.last_ns if until is None else until, self.start_ns)
+        self._is_last = until is None
         calls, work = self.calls, self.work
         disarm_captured(process, calls)
         self.syncs = events.read_sync_records(process, calls)
@@ -50,13 +69,45 @@ class Graph:
         self.nodes = self.order.nodes
         self.awaited = self.order.awaited
         """The node that ends its wait, or -1."""
+        self.completions = Completions(work)
         self._weigh_syncs()
         self._await_own_work()
         self._drop_contradicted()
 
+        self.previous = previous_calls(calls)
+        """The call before it on its thread, or -1."""
+        self.full_queues = full_queue_waits(
+            calls, self.completions, self.order.queued, self.awaited >= 0
+        )
+        self.polling = polling_waits(calls, self.completions, self.previous)
+        self.spins = spin_waits(calls, self.completions, self.previous)
+        self.overhead = Overhead(process, calls, work)
+
     @property
     def length_ns(self) -> int:
         return self.end_ns - self.start_ns
+
+    def between(self, start_ns: int, end_ns: int) -> Self:
+        """The same graph, answering only for this part of its time."""
+        view = copy.copy(self)
+        view.start_ns = min(max(start_ns, self.start_ns), self.end_ns)
+        view.end_ns = max(min(end_ns, self.end_ns), view.start_ns)
+        view._is_last = self._is_last and start_ns < self.end_ns <= end_ns
+        return view
+
+    def owns(self, times: Ints) -> Mask:
+        """Whether what starts at each time counts here, and not in an adjoining graph."""
+        return (times >= self.start_ns) & (times < self.end_ns + self._is_last)
+
+    def clip(self, times: Ints) -> Ints:
+        return np.clip(times, self.start_ns, self.end_ns)
+
+    @cached_property
+    def queue_blocked(self) -> Ints:
+        """How long it waited for a place in a full launch queue."""
+        waits, blocked = self.full_queues, np.zeros(len(self.calls), np.int64)
+        blocked[waits.call] = self.work.end[waits.work] - waits.since
+        return blocked
 
     @cached_property
     def markers(self) -> Regions:
@@ -66,8 +117,11 @@ class Graph:
     @cached_property
     def pauses(self) -> Spans:
         """When the recorder was paused, so that nothing is known."""
-        start, end = self.process.tables.integers("gputap_pause", "start", "end")
-        return Spans(start[end >= start], end[end >= start])
+        start, end, is_hold = self.process.tables.integers(
+            "gputap_pause", "start", "end", "is_hold"
+        )
+        is_pause = (end >= start) & (is_hold != 1)
+        return Spans(start[is_pause], end[is_pause])
 
     def thread_of(self, calls: Ints) -> Ints:
         """The rocpd_info_thread row of each call, or NULL."""
@@ -83,19 +137,22 @@ class Graph:
 
     @cached_property
     def _latest(self) -> tuple[Ints, Ints]:
-        by_end = np.argsort(self.work.end, kind="stable")
+        by_end = self.completions.order
         ranks = np.full(self.nodes.count, -1)
         ranks[self.nodes.work_end(by_end)] = np.arange(len(by_end))
         return by_end, relax(ranks, self.order.edges.source, self.order.edges.target)
 
-    def _read(self, process: ProcessTrace) -> None:
-        """Takes a copy of the process, so that the tables that it reads are not kept."""
-        every_call, self.ranges = split_regions(process)
-        self.calls = read_calls(process, every_call, self.ranges)
+    def _read(self, process: ProcessTrace, is_window: bool) -> None:
+        every_call, ranges = split_regions(process)
+        if len(polling := polling_threads(process, every_call)):
+            every_call = every_call.take(~np.isin(every_call.thread, polling))
+            ranges = ranges.take(~np.isin(ranges.thread, polling))
+        self.ranges = ranges
+        self.calls = read_calls(process, every_call, ranges, is_window=is_window)
         self.work = read_work(process, self.calls)
         spans = [part for part in (every_call, self.work, self.ranges) if len(part)]
-        self.start_ns = min((int(part.start.min()) for part in spans), default=0)
-        self.end_ns = max((int(part.end.max()) for part in spans), default=0)
+        self.first_ns = min((int(part.start.min()) for part in spans), default=0)
+        self.last_ns = max((int(part.end.max()) for part in spans), default=0)
 
     def _weigh_syncs(self) -> None:
         calls, streams = self.calls, self.streams

@@ -12,7 +12,7 @@ from gputap.store.columns import Regions, find_rows, look_up, pick
 from gputap.store.reader import ProcessTrace
 
 # RCCL's calls are left out: they wrap HIP calls, which are the ones that order work.
-_CALL_CATEGORIES = ("cuda_api", "hip_api", "hsa_api")
+CALL_CATEGORIES = ("cuda_api", "hip_api", "hsa_api")
 _RUNTIME_PREFIXES = ("cuda", "hip", "__hip", "__cuda")
 _NULL_POINTERS = ("nullptr", "null", "(nil)", "(null)")
 _ARGUMENT_ROLES = ("stream", "event", "number")
@@ -50,6 +50,11 @@ class Calls:
         """The row of the call that has or encloses each correlation id, or -1."""
         return look_up(self._all_ids, self._outermost, np.where(stack_ids > 0, stack_ids, -1), -1)
 
+    def id_range(self, rows: Ints) -> tuple[int, int]:
+        """The lowest and highest correlation id of these calls and those inside them."""
+        ids = self._all_ids[np.isin(self._outermost, rows)]
+        return (int(ids.min()), int(ids.max())) if len(ids) else (0, -1)
+
 
 def split_regions(process: ProcessTrace) -> tuple[Regions, Regions]:
     """The program's calls, and its other regions: markers, operators and frames."""
@@ -57,7 +62,7 @@ def split_regions(process: ProcessTrace) -> tuple[Regions, Regions]:
     usable = (regions.start != NULL) & (regions.end >= regions.start)
     usable &= ~process.in_categories(regions, *SAMPLING_CATEGORIES)
     usable &= ~np.isin(regions.thread, process.tool_threads)
-    is_call = process.in_categories(regions, *_CALL_CATEGORIES)
+    is_call = process.in_categories(regions, *CALL_CATEGORIES)
     ranges = regions.take(usable & ~is_call)
     if window := process.tables.window:
         # Else a range around the whole run would make all outside the window look idle.
@@ -76,13 +81,22 @@ def _without_runtime_threads(process: ProcessTrace, calls: Regions) -> Regions:
     return calls.take(np.isin(calls.thread, calls.thread[is_programs]))
 
 
-def read_calls(process: ProcessTrace, every: Regions, ranges: Regions) -> Calls:
+def roles_by_name(process: ProcessTrace, names: Ints) -> Ints:
+    """A `Role` for each of the process's names. Only those among `names` are looked up."""
+    roles = np.zeros(len(process.names), np.int64)
+    for code in np.flatnonzero(np.bincount(names)).tolist():
+        roles[code] = signature_of(process.names[code]).role
+    return roles
+
+
+def read_calls(
+    process: ProcessTrace, every: Regions, ranges: Regions, *, is_window: bool = False
+) -> Calls:
+    """With `is_window`, these are a small part of the file's calls."""
     every = _without_runtime_threads(process, every)
     is_runtime = np.zeros(len(process.names), bool)
-    roles = np.zeros(len(process.names), np.int64)
     for code in np.flatnonzero(np.bincount(every.name)).tolist():
         is_runtime[code] = process.names[code].startswith(_RUNTIME_PREFIXES)
-        roles[code] = signature_of(process.names[code]).role
     every = every.take(
         np.lexsort((every.stack_id, ~is_runtime[every.name], every.start, every.thread))
     )
@@ -111,13 +125,13 @@ def read_calls(process: ProcessTrace, every: Regions, ranges: Regions) -> Calls:
         thread=column(np.searchsorted(threads, outer.thread), numbers, numbers),
         start=start[order],
         end=column(outer.end, first, last),
-        role=roles[name],
+        role=roles_by_name(process, name)[name],
         **{role: np.full(len(order), NULL) for role in _ARGUMENT_ROLES},
         threads=threads,
         _all_ids=every.stack_id,
         _outermost=place[len(threads) + np.cumsum(is_outer) - 1],
     )
-    _read_arguments(process, calls)
+    _read_arguments(process, calls, calls.event_id if is_window else None)
     return calls
 
 
@@ -143,7 +157,7 @@ def _thread_bounds(calls: Regions, ranges: Regions) -> tuple[Ints, Ints, Ints]:
     return threads, first, last
 
 
-def _read_arguments(process: ProcessTrace, calls: Calls) -> None:
+def _read_arguments(process: ProcessTrace, calls: Calls, among: Ints | None) -> None:
     codes = np.flatnonzero(np.bincount(calls.name)).tolist()
     signatures = {code: signature_of(process.names[code]) for code in codes}
     names = sorted({name for s in signatures.values() for names in s[1:] for name in names})
@@ -154,7 +168,7 @@ def _read_arguments(process: ProcessTrace, calls: Calls) -> None:
         for index, spellings in enumerate(signature[1:]):
             plays[code, [names.index(name) for name in spellings]] = index
     events, parameters, values = [], [], []
-    for event, name, given in process.arguments(names):
+    for event, name, given in process.arguments(names, among):
         (name_codes, spelled), (value_codes, texts) = name.factorize(), given.factorize()
         events.append(event)
         parameters.append(np.array([names.index(n) for n in spelled], np.int64)[name_codes])

@@ -12,7 +12,9 @@ from gputap.store.reader import ProcessTrace
 
 def disarm_captured(process: ProcessTrace, calls: Calls) -> None:
     """A captured record still ends the event's earlier record, as destroying the event does."""
-    (flagged,) = process.tables.integers("gputap_call", "id", where="is_captured")
+    (flagged,) = process.tables.integers(
+        "gputap_call", "id", where="is_captured", events=calls.event_id[calls.role != Role.OTHER]
+    )
     rows = np.concatenate([find_rows(calls.event_id, flagged), _follow_captures(calls)])
     rows = rows[rows >= 0]
     calls.role[rows] = np.where(calls.role[rows] == Role.RECORD, Role.EVENT_RESET, Role.OTHER)

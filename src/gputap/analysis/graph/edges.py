@@ -38,6 +38,15 @@ class Link(enum.IntEnum):
 
 
 FIRST_COMPETING = Link.LAUNCH
+IN_CALL = (
+    Link.CALL,
+    Link.LAUNCH_IN_CALL,
+    Link.WAITING_CALL,
+    Link.FULL_QUEUE_CALL,
+    Link.COPY_RETURN,
+)
+"""The time that a call itself takes, without its wait for the GPU."""
+ON_HOST = (*IN_CALL, Link.HOST, Link.WAKE)
 
 
 class Nodes:

@@ -37,13 +37,16 @@ class SyncRecords:
 
 def read_sync_records(process: ProcessTrace, calls: Calls) -> SyncRecords:
     kinds: dict[str, Kind] = dict.fromkeys(["stack_id", *_SYNC_COLUMNS.split()], "int")
-    stack_id, *columns = process.tables.arrays("gputap_sync", kinds)
+    syncing = (Role.RECORD, Role.STREAM_WAIT, *HOST_SYNCS)
+    low, high = calls.id_range(calls.having(*syncing))
+    where = f"stack_id BETWEEN {low} AND {high}"
+    stack_id, *columns = process.tables.arrays("gputap_sync", kinds, where)
     if len(stack_id) == 0:
         none = [np.broadcast_to(value, len(calls)) for value in (False, NULL, NULL, NULL, NULL, -1)]
         return SyncRecords(*none)
     rows = calls.find(stack_id)
     # A query of an event has a sync record too, but does not wait.
-    kept = np.isin(pick(calls.role, rows), (Role.RECORD, Role.STREAM_WAIT, *HOST_SYNCS))
+    kept = np.isin(pick(calls.role, rows), syncing)
     given = np.full(len(calls), -1)
     given[rows[kept]] = np.flatnonzero(kept)
     agent, stream, event, sync_id = (pick(column, given) for column in columns[:4])

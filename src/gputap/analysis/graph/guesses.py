@@ -10,29 +10,26 @@ from gputap.analysis.graph import Graph
 from gputap.analysis.graph.edges import Edges, Link
 from gputap.analysis.graph.events import Evidence
 from gputap.analysis.graph.roles import HOST_SYNCS, Role
-from gputap.analysis.graph.search import Mask, groups, last_before
+from gputap.analysis.graph.search import Mask, last_before
 from gputap.store.columns import pick
 
 _UNEXPLAINED_NS = 50_000
-# The runtimes let about a thousand launches queue up, and then block the next.
-_DEEP_QUEUE = 256
-_SLOW_LAUNCH_FACTOR = 4
 
 
 class Guesses:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self._by_end = np.argsort(graph.work.end, kind="stable")
-        self._ends = graph.work.end[self._by_end]
+        self._completions = graph.completions
 
     def unknown_syncs(self) -> Edges:
         """Such a call waited for what ended last inside it, and for its thread's last launch."""
         calls, work, nodes = self._graph.calls, self._graph.work, self._graph.nodes
         rows = calls.having(*HOST_SYNCS)
         rows = rows[(self._graph.awaited[rows] < 0) & self._is_unexplained(rows)]
-        ended = self._last_ended(calls.end[rows], rows)
+        ended = self._completions.last_by(calls.end[rows], rows)
         ended[pick(work.end, ended) <= calls.start[rows]] = -1
-        launched = self._by_end[work.call[self._by_end] >= 0]
+        by_end = self._completions.order
+        launched = by_end[work.call[by_end] >= 0]
         launch = work.call[launched]
         own = pick(
             launched, last_before(calls.thread[launch], launch, calls.thread[rows], rows), -1
@@ -47,32 +44,11 @@ class Guesses:
             )
         )
 
-    def full_queues(self) -> Edges:
-        """A slow launch behind a deep queue waited for a place in it."""
-        graph = self._graph
-        calls, work = graph.calls, graph.work
-        launches = graph.order.queued.take(graph.order.queued.work >= 0)
-        rows = np.sort(launches.call[launches.call >= 0])
-        finished = np.searchsorted(np.sort(work.end[launches.work]), calls.start[rows])
-        pending = np.arange(len(rows)) + np.sum(launches.call < 0) - finished
-        is_deep = (pending >= _DEEP_QUEUE) & (graph.awaited[rows] < 0)
-        if is_deep.any():
-            duration = calls.end[rows] - calls.start[rows]
-            for _, same in groups(calls.name[rows]):
-                usual = np.quantile(duration[same], 0.02)
-                is_deep[same] &= duration[same] > _SLOW_LAUNCH_FACTOR * usual
-        rows = rows[is_deep]
-        ended = self._last_ended(calls.end[rows], rows)
-        kept = pick(work.end, ended) > calls.start[rows]
-        return Edges.of(
-            graph.nodes.work_end(ended[kept]), graph.nodes.call_end(rows[kept]), Link.WAKE
-        )
-
     def late_work(self, ready: Ints) -> Edges:
         """Work that starts long after it was `ready`, just as other work ends, waited for that."""
         work, nodes = self._graph.work, self._graph.nodes
         rows = np.flatnonzero((ready < work.start - _UNEXPLAINED_NS) & (work.call >= 0))
-        ended = self._last_ended(work.start[rows], work.call[rows])
+        ended = self._completions.last_by(work.start[rows], work.call[rows])
         since = np.maximum(ready[rows], work.start[rows] - _UNEXPLAINED_NS)
         kept = pick(work.end, ended) > since
         return Edges.of(nodes.work_end(ended[kept]), nodes.work_start(rows[kept]), Link.SIGNAL)
@@ -81,8 +57,3 @@ class Guesses:
         """Also where the record is known but its stream is not."""
         is_unknown: Mask = self._graph.evidence[rows] == Evidence.UNKNOWN
         return is_unknown | (self._graph.record[rows] >= 0)
-
-    def _last_ended(self, times: Ints, calls: Ints) -> Ints:
-        """The last work to end by each time, if it was issued before that call."""
-        found = pick(self._by_end, np.searchsorted(self._ends, times, "right") - 1, -1)
-        return np.where(pick(self._graph.work.call, found) < calls, found, -1)

@@ -8,9 +8,9 @@ import numpy as np
 
 from gputap._native.sqlite import Ints
 from gputap.analysis.graph.calls import Calls
+from gputap.analysis.graph.threads import SILENCE_NS
 from gputap.store.columns import pick
 
-_SILENCE_NS = 1_000_000
 _CANDIDATES = 16
 _LEAST_CALLS = 3
 # The time to resume is at most this share of the wait, and of the other thread's silence.
@@ -26,7 +26,7 @@ def find_handoffs(calls: Calls, previous: Ints) -> tuple[Ints, Ints]:
     gap = np.where(has_previous, calls.start - calls.end[previous], np.inf)
     silence = np.full(len(calls), np.inf)
     silence[previous[has_previous]] = gap[has_previous]
-    resumed, silent = np.flatnonzero(gap >= _SILENCE_NS), np.flatnonzero(silence >= _SILENCE_NS)
+    resumed, silent = np.flatnonzero(gap >= SILENCE_NS), np.flatnonzero(silence >= SILENCE_NS)
     silent = silent[np.argsort(calls.end[silent], kind="stable")]
     run_begins = silent
     for _ in range(_LEAST_CALLS - 1):

@@ -24,6 +24,8 @@ class Role(enum.IntEnum):
     SET_DEVICE = enum.auto()
     BEGIN_CAPTURE = enum.auto()
     END_CAPTURE = enum.auto()
+    QUERY = enum.auto()
+    """Asks whether an event or a stream is done, and does not wait."""
 
 
 class Signature(NamedTuple):
@@ -43,6 +45,8 @@ _SIGNATURES = {
     r"EventRecord\w*": Signature(Role.RECORD, _STREAM, _EVENT),
     r"StreamWaitEvent": Signature(Role.STREAM_WAIT, _STREAM, _EVENT),
     r"EventSynchronize": Signature(Role.EVENT_SYNC, event=_EVENT),
+    r"EventQuery": Signature(Role.QUERY, event=_EVENT),
+    r"StreamQuery": Signature(Role.QUERY, _STREAM),
     r"StreamSynchronize": Signature(Role.STREAM_SYNC, _STREAM),
     r"(Device|Ctx|Thread)Synchronize": Signature(Role.DEVICE_SYNC),
     r"(Mem)?Free(Host|Array)?|HostFree": Signature(Role.FREE),
@@ -63,6 +67,7 @@ _SIGNATURES = {
 _NAME = re.compile(r"(?:cuda|cu|hip)([A-Z]\w*?)(?:_v\d+|_ptsz|_ptds|_spt)*")
 
 HOST_SYNCS = (Role.EVENT_SYNC, Role.STREAM_SYNC, Role.DEVICE_SYNC)
+LAUNCHES = (Role.LAUNCH, Role.GRAPH_LAUNCH)
 COPIES = (Role.ASYNC_COPY, Role.BLOCKING_COPY)
 
 NULL_STREAM, LEGACY_STREAM, PER_THREAD_STREAM = 0, 1, 2

@@ -45,6 +45,15 @@ class Spans:
         return until
 
 
+def covered_by(ranges: Events, thread: Ints, start: Ints, end: Ints) -> Ints:
+    """How much of each interval on a thread lies inside that thread's ranges."""
+    covered, of_thread = np.zeros(len(thread), np.int64), dict(groups(ranges.thread))
+    for key, rows in groups(thread):
+        if key in of_thread:
+            covered[rows] = Spans.of(ranges.take(of_thread[key])).within(start[rows], end[rows])
+    return covered
+
+
 def split_by_range(ranges: Events, thread: Ints, start: Ints, end: Ints) -> tuple[Ints, ...]:
     """Cuts intervals on threads wherever the innermost range changes.
 

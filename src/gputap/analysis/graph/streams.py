@@ -123,6 +123,8 @@ class Streams:
 
     def _described_stream(self, handle: int, device: int) -> int:
         described = self._described.items()
+        if handle == PER_THREAD_STREAM:
+            return -1  # Every thread's has this handle, so one that ran work is another thread's.
         if handle <= LEGACY_STREAM:
             rows = [r for r, s in described if s["kind"] == "legacy" and s["agent_id"] == device]
             if not rows and (_AMD_NULL_STREAM, device) in self._numbers:

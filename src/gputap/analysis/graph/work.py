@@ -6,10 +6,16 @@ import numpy as np
 
 from gputap._native.sqlite import Ints
 from gputap.analysis.graph.calls import Calls
-from gputap.analysis.graph.search import Mask
+from gputap.analysis.graph.search import Mask, groups, numbered
 from gputap.model import NULL
-from gputap.store.columns import Work
+from gputap.store.columns import Work, pick
 from gputap.store.reader import ProcessTrace
+
+# Dependent launch lets a kernel start before the one ahead of it ends, but only the next one.
+_LEAST_COVERED = 2
+# Where more launches than this overlap later ones, the trace's "stream" is no in-order queue.
+_MOST_OVERLAPPING, _MOST_OVERLAPPING_SHARE = 2, 0.05
+_UNUSUAL_FACTOR = 3
 
 
 @dataclass(frozen=True)
@@ -19,15 +25,71 @@ class GpuWork(Work):
     is_kernel: Mask
     call: Ints
     """A row of `Calls`, or -1 if the trace lacks the call."""
+    covered: Ints
+    """Where its recorded end is impossible, and `end` an estimate: the kernels that it covered."""
+
+
+class Completions:
+    """The work in the order in which it ended."""
+
+    def __init__(self, work: GpuWork) -> None:
+        self.work = work
+        self.order = np.argsort(work.end, kind="stable")
+        self._ends = work.end[self.order]
+
+    def last_by(self, times: Ints, calls: Ints) -> Ints:
+        """The last work to end by each time, if it was issued before that call; else -1."""
+        found = pick(self.order, np.searchsorted(self._ends, times, "right") - 1, -1)
+        return np.where(pick(self.work.call, found) < calls, found, -1)
 
 
 def read_work(process: ProcessTrace, calls: Calls) -> GpuWork:
     kernels, copies = process.kernels, process.copies
+    # The driver migrates pages while kernels run. They have no place in any stream's order.
+    codes = np.unique(copies.name).tolist()
+    migrations = [code for code in codes if process.names[code].startswith("PAGE_MIGRATION")]
+    copies = copies.take(~np.isin(copies.name, migrations))
     columns = {
         field.name: np.concatenate([getattr(kernels, field.name), getattr(copies, field.name)])
         for field in fields(Work)
     }
-    is_kernel = np.arange(len(kernels) + len(copies)) < len(kernels)
-    work = GpuWork(**columns, is_kernel=is_kernel, call=calls.find(columns["stack_id"]))
+    count = len(kernels) + len(copies)
+    work = GpuWork(
+        **columns,
+        is_kernel=np.arange(count) < len(kernels),
+        call=calls.find(columns["stack_id"]),
+        covered=np.zeros(count, np.int64),
+    )
     order = np.lexsort((work.stack_id, work.start))
-    return work.take(order[((work.start != NULL) & (work.end >= work.start))[order]])
+    work = work.take(order[((work.start != NULL) & (work.end >= work.start))[order]])
+    kernel_rows = np.flatnonzero(work.is_kernel & (work.stream != NULL))
+    queues = numbered(*(column[kernel_rows] for column in (work.agent, work.stream, work.queue)))
+    for _, rows in groups(queues):
+        _repair_late_ends(work, kernel_rows[rows])
+    return work
+
+
+def _repair_late_ends(work: GpuWork, rows: Ints) -> None:
+    """A kernel cannot outlast later launches on its stream. `rows` are one stream's kernels.
+
+    Tracers stamp such ends when they are stopped, or when a completion signal is handled late.
+    """
+    start, end, launch = work.start[rows], work.end[rows], work.stack_id[rows]
+    # The nodes of one graph launch may run side by side, so only later launches count.
+    is_first = (launch != np.roll(launch, 1)) | (launch == 0)
+    is_first[0] = True
+    later = np.append(np.flatnonzero(is_first)[1:], len(rows))[np.cumsum(is_first) - 1]
+    earliest_end = np.minimum.accumulate(end[::-1])[::-1]
+    covered = np.searchsorted(earliest_end, end) - later
+    is_late = covered >= _LEAST_COVERED
+    offenders = len(np.unique(later[is_late]))
+    if not 0 < offenders <= max(_MOST_OVERLAPPING, _MOST_OVERLAPPING_SHARE * is_first.sum()):
+        return
+    duration, name = end - start, work.name[rows]
+    usual = np.full(len(rows), int(np.median(duration[~is_late])))
+    for _, same in groups(name):
+        if is_late[same].any() and not is_late[same].all():
+            usual[same] = np.median(duration[same[~is_late[same]]])
+    late = np.flatnonzero(is_late & (duration > _UNUSUAL_FACTOR * usual))
+    work.end[rows[late]] = np.minimum(start[late] + usual[late], start[late + 1])
+    work.covered[rows[late]] = covered[late]
