@@ -4,40 +4,24 @@ import importlib
 import os
 from typing import TYPE_CHECKING
 
-from gputap.errors import (
-    AttachError,
-    GputapError,
-    GputapWarning,
-    RecordingError,
-    TraceError,
-    UsageError,
-)
+from gputap.errors import AttachError as AttachError
+from gputap.errors import GputapError as GputapError
+from gputap.errors import GputapWarning as GputapWarning
+from gputap.errors import RecordingError as RecordingError
+from gputap.errors import TraceError as TraceError
+from gputap.errors import UsageError as UsageError
 
 if TYPE_CHECKING:
-    from gputap._markers import Range as range
-    from gputap._markers import mark
-    from gputap._recording import Recording, attach, record
+    from gputap._markers import Range as _Range
+    from gputap._markers import mark as mark
+    from gputap._recording import Recording as Recording
+    from gputap._recording import attach as attach
+    from gputap._recording import record as record
     from gputap._results import *  # noqa: F403
-    from gputap.api import Trace
-    from gputap.hangs.explain import hang
+    from gputap.api import Trace as Trace
+    from gputap.hangs.explain import hang as hang
 
-__all__ = [
-    "AttachError",
-    "GputapError",
-    "GputapWarning",
-    "Recording",
-    "RecordingError",
-    "Trace",
-    "TraceError",
-    "UsageError",
-    "attach",
-    "get_include",
-    "hang",
-    "mark",
-    "open",
-    "range",
-    "record",
-]
+    range = _Range
 
 # A program that only sets markers should not pay for importing numpy.
 _HOMES = {
@@ -66,6 +50,8 @@ def get_include() -> str:
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name == "__all__":
+            return __dir__()
         module, attribute = _HOMES.get(name, ("_results", name))
         # Only a class can be a result type; other names must not cost the import.
         if name in _HOMES or name[:1].isupper():
@@ -76,5 +62,6 @@ if not TYPE_CHECKING:
         raise AttributeError(f"module 'gputap' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        results = vars(importlib.import_module("gputap._results"))
-        return [*__all__, *(name for name in results if name[0].isupper())]
+        defined = {*globals(), *vars(importlib.import_module("gputap._results"))}
+        classes = {name for name in defined if name[0].isupper() and not name.isupper()}
+        return sorted({"get_include", "open", *_HOMES, *classes})
