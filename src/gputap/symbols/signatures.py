@@ -1,0 +1,41 @@
+"""Takes a demangled C++ function apart, as any of the usual demanglers spell it."""
+
+import re
+from dataclasses import dataclass
+
+_NOISE = re.compile(
+    r"\(anonymous namespace\)::|<unnamed>::|->| \[clone [^\]]*\]"
+    r"|\([\w: ]+\)(?=-?\d)"  # the cast of a constant
+)
+_QUALIFIED_NAME = re.compile(r"(?:[A-Za-z_]\w*::)*[A-Za-z_]\w*")
+
+
+@dataclass(frozen=True)
+class Signature:
+    scopes: list[str]
+    name: str
+    template_arguments: str
+
+
+def parse_signature(text: str) -> Signature | None:
+    """None if it does not look like one. A name that a tool has cut short will do."""
+    is_void = text.startswith("void ")
+    if not is_void and not (text.endswith(")") and " (" not in text.partition("<")[0]):
+        return None
+    outside, arguments, depth = "", "", 0
+    for piece in re.split(r"([<(>)])", _NOISE.sub("", text)):
+        if piece == "(" and depth == 0:
+            break
+        depth += piece in ("<", "(")
+        if depth:
+            arguments += piece
+        elif piece:
+            # What was read so far belonged to the return type, or to a class.
+            outside, arguments = outside + piece, ""
+        depth -= piece in (">", ")")
+    *returned, name = outside.split() or [""]
+    is_prose = bool(returned) and not is_void and "::" not in outside
+    if is_prose or not _QUALIFIED_NAME.fullmatch(name):
+        return None
+    *scopes, name = name.split("::")
+    return Signature(scopes, name, arguments[1:].removesuffix(">").strip())
