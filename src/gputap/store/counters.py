@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from gputap._native.sqlite import Ints, Kind
 from gputap.model import NULL
 from gputap.store.columns import distinct_rows, find_rows, look_up, pick
 from gputap.store.reader import ProcessTrace
+from gputap.store.rocprof_sys import Metric, corrected, stores_raw_units
 
 _LEVELS = {
     "REAL": "Memory held",
@@ -78,8 +80,15 @@ class Counters:
         for (pmc, thread), chosen in _groups(counter, threads):
             if row := self._described.get(pmc):
                 agent = NULL if row["agent_id"] is None else row["agent_id"]
-                place = (agent, thread, times[rows[chosen]], value[chosen])
-                yield Series(row["name"] or "", row["units"] or "", *place)
+                stored = Metric(
+                    row["name"] or "", row["units"] or "", times[rows[chosen]], value[chosen]
+                )
+                for metric in corrected(stored, self._has_raw_units):
+                    yield Series(metric.name, metric.unit, agent, thread, metric.time, metric.value)
+
+    @cached_property
+    def _has_raw_units(self) -> bool:
+        return stores_raw_units(self._process.tables, self._described)
 
 
 def memory_held(process: ProcessTrace) -> Iterator[Series]:

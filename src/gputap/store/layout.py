@@ -4,11 +4,13 @@ Branches of rocpd have reused version numbers, so a dialect is told by its colum
 """
 
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 from gputap.errors import TraceError
 from gputap.store import schema
 from gputap.store.connections import connect
+from gputap.store.rocprof_sys import region_filter
 from gputap.store.tables import Declared, Tables
 
 _ANCHOR = "rocpd_metadata"
@@ -66,7 +68,10 @@ def find_processes(path: Path) -> list[Tables]:
     for tables in processes:
         _check_columns(tables)
         _check_format_version(tables)
-    return processes
+    return [
+        t if t.has("gputap_metadata") else replace(t, region_filter=region_filter(t))
+        for t in processes
+    ]
 
 
 def _check_columns(tables: Tables) -> None:
@@ -81,8 +86,6 @@ def _check_columns(tables: Tables) -> None:
 
 
 def _described(tables: Tables) -> str:
-    if tables.has("rocpd_api") and tables.has("rocpd_op"):
-        return "it is in the RPD format of rocmProfileData"
     tags = {row.get("tag"): row.get("value") for row in tables.rows(_ANCHOR)}
     version = tags.get("schema_version")
     return f"it says that it is rocpd {version!r}" if version else "it states no version"

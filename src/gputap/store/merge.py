@@ -26,8 +26,8 @@ def merge(processes: Sequence[ProcessTrace], path: Path) -> None:
         source = path
         try:
             out.executescript(
-                "PRAGMA page_size = 32768; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
-                " PRAGMA ignore_check_constraints = ON"
+                f"PRAGMA page_size = {_page_bytes(processes)}; PRAGMA journal_mode = OFF;"
+                " PRAGMA synchronous = OFF; PRAGMA ignore_check_constraints = ON"
             )
             parked = _ParkedSchema(out)
             for source, held in groupby(suffixes.items(), lambda item: item[1].tables.path):
@@ -44,6 +44,12 @@ def merge(processes: Sequence[ProcessTrace], path: Path) -> None:
             raise TraceError(f"cannot copy {source} to the output: {cause}") from error
         except UnicodeError as error:
             raise TraceError(f"cannot copy {source}: its schema is damaged") from error
+
+
+def _page_bytes(processes: Sequence[ProcessTrace]) -> int:
+    size = sum(path.stat().st_size for path in {process.tables.path for process in processes})
+    is_small = size < len(processes) * schema.SMALL_DATABASE_BYTES
+    return schema.SMALL_PAGE_BYTES if is_small else schema.LARGE_PAGE_BYTES
 
 
 class _ParkedSchema:

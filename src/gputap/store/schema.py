@@ -8,6 +8,9 @@ from gputap.store import rocpd
 
 FORMAT_VERSION = 1
 """Of the gputap_* tables."""
+LARGE_PAGE_BYTES, SMALL_PAGE_BYTES = 32768, 4096
+SMALL_DATABASE_BYTES = 8 << 20
+"""A process's database under this size gets small pages."""
 
 _FOLDER = Path(__file__).parent
 

@@ -55,6 +55,8 @@ class Tables:
     """What `shifted` adds. Reads give the stored times."""
     derived: dict[str, Any] = field(default_factory=dict, compare=False)
     """What was worked out from the whole process, such as its steps. Its windows share it."""
+    region_filter: str | None = None
+    """A condition that every read of rocpd_region applies."""
     _zones: dict[tuple[str, str], Zones] = field(default_factory=dict, compare=False)
 
     def unselected(self) -> Self:
@@ -147,7 +149,7 @@ class Tables:
 
     def source(self, table: str, where: str = "1") -> str:
         """What follows FROM in a query of the table's selected rows."""
-        terms = []
+        terms = [self.region_filter] if self.region_filter and table == "rocpd_region" else []
         if times := self.time_columns(table):
             if self.window:
                 early, late = reversed(times) if self.window.keeps_crossing else times

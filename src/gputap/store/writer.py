@@ -48,7 +48,8 @@ class DatabaseWriter:
         self.notes: list[Note] = []
         self.stacks = StackTree()
         connection.execute(
-            "PRAGMA page_size = 32768; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN;"
+            f"PRAGMA page_size = {schema.LARGE_PAGE_BYTES};"
+            " PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN;"
             + schema.create_database(self.guid)
         )
 
@@ -135,9 +136,15 @@ class DatabaseWriter:
             self.insert_rows(table, rows)
         self._connection.execute("COMMIT")
 
+    def _shrink(self) -> None:
+        """Large pages are quicker to write, but each of some 50 tables takes at least one."""
+        self._connection.execute(
+            f"PRAGMA page_size = {schema.SMALL_PAGE_BYTES}; PRAGMA temp_store = MEMORY; VACUUM"
+        )
+
 
 @contextmanager
-def create_database(path: Path) -> Iterator[DatabaseWriter]:
+def create_database(path: Path, *, is_temporary: bool = False) -> Iterator[DatabaseWriter]:
     """Yields a writer. `path` appears, or is replaced, only when the block ends well."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
@@ -147,6 +154,8 @@ def create_database(path: Path) -> Iterator[DatabaseWriter]:
             writer = DatabaseWriter(connection)
             yield writer
             writer._finish()
+            if not is_temporary and partial.stat().st_size < schema.SMALL_DATABASE_BYTES:
+                writer._shrink()
         finally:
             connection.close()
         partial.replace(path)
