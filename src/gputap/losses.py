@@ -402,6 +402,14 @@ _TABLE = (
         fix="Remove the cause that the detail names. `gputap doctor` checks the permissions.",
     ),
     LossKind(
+        "profiler_dropped_events",
+        meaning="The profiler that wrote an imported trace dropped events.",
+        unit=Unit.EVENTS,
+        affects=Data.TRACING,
+        fix="Trace fewer steps, or raise that profiler's limit. Of a JAX trace, name the"
+        " .xplane.pb file.",
+    ),
+    LossKind(
         "python_stacks_cut",
         meaning="Python stacks hundreds of frames deep have only their innermost frames.",
         unit=Unit.CALLS,
@@ -486,12 +494,28 @@ _TABLE = (
         " core.",
     ),
     LossKind(
+        "unsupported_gpu_rows",
+        meaning="Rows of an imported trace may be GPU work, but are of a kind that gputap does not"
+        " read.",
+        unit=Unit.ROWS,
+        affects=Data.GPU_WORK,
+        fix="The detail names the kind. Open the file in the tool that wrote it to see them.",
+    ),
+    LossKind(
         "unsupported_rows",
         meaning="Rows of an imported trace are of a kind that gputap does not read, such as"
         " scheduling events.",
         unit=Unit.ROWS,
         affects=Data.NOTHING,
         fix="Open the file in the tool that wrote it to see them.",
+    ),
+    LossKind(
+        "untimed_gpu_work",
+        meaning="Kernels or copies of an imported trace were skipped: its profiler could not time"
+        " them, and gave them a timestamp of zero.",
+        unit=Unit.GPU_OPERATIONS,
+        affects=Data.GPU_WORK,
+        fix="Synchronize the GPU before the profiler stops.",
     ),
     LossKind(
         "unusable_rows",

@@ -1,5 +1,6 @@
 """The words that all layers share: what a trace holds, and how times and sizes are written."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -26,6 +27,18 @@ SAMPLING_CATEGORIES = ("timer_sampling", "overflow_sampling")
 """rocprof-sys stores each frame of a CPU sample as a region of one of these."""
 EXPORT_FORMATS = ("pftrace", "csv", "otf2", "speedscope", "rocpd")
 _LONGEST_COMMAND = 60
+PAGE_MIGRATION = "PAGE_MIGRATION"
+"""How the name of such a copy begins."""
+
+_COLLECTIVES = {
+    "NCCL": re.compile(r"nccl|rccl|msccl"),
+    "DeepEP": re.compile(r"deep_ep::.*::(cached_)?(notify_)?(dispatch|combine|notify)$"),
+    # vLLM, SGLang, AITER, TensorRT-LLM, FlashInfer and PyTorch's symmetric memory. Inductor names
+    # a kernel that only computes after the operators around it.
+    "custom": re.compile(
+        r"(?!triton_).*(cross_device_reduce|all_?reduce|multimem_all_gather)", re.IGNORECASE
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -114,9 +127,20 @@ class Check:
     remedy: str = ""
 
 
+def collective_library(kernel: str) -> str | None:
+    """Which kind of library a communication kernel is from. None for one that only computes."""
+    function = re.split(r"[<(]", kernel.replace("(anonymous namespace)", ""), maxsplit=1)[0]
+    function = function.removeprefix("void ")
+    return next((name for name, known in _COLLECTIVES.items() if known.match(function)), None)
+
+
 def is_collective_kernel(name: str) -> bool:
-    """Whether a kernel is NCCL's or RCCL's."""
-    return name.removeprefix("void ").startswith(("nccl", "rccl", "msccl"))
+    return collective_library(name) is not None
+
+
+def is_page_migration(copy: str) -> bool:
+    """Unified memory moves pages on a fault, so such a copy has no place in a stream's order."""
+    return copy.startswith(PAGE_MIGRATION)
 
 
 def first_number(environment: Mapping[str, str], variables: Sequence[str]) -> int | None:

@@ -54,7 +54,7 @@ def test_content_decides_and_the_input_stays_as_it_was(tmp_path, samples, kind):
         (b" \n", "is empty"),
         (b"hello\n", "no known format"),
         (bytes(range(256)) * 9, "no known format"),
-        (b'{"a": [1, 2]}', "neither a PyTorch trace"),
+        (b'{"a": [1, 2]}', "is JSON, but no trace"),
         (b"\x7fELF\2", "is a program"),
         (b"NVIDIA Tegra Profiler Report", "nsys export"),
         (b"SQLite format 3\0" + bytes(30), "not a database"),

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gputap._native.sqlite import Ints, Texts
 from gputap.model import NULL
@@ -13,7 +14,13 @@ Columns: TypeAlias = dict[str, Ints]
 
 MARKER_RANGE = "MARKER_CORE_RANGE_API"
 UNUSABLE = "unusable_rows"
+UNSUPPORTED_ON_GPU = "unsupported_gpu_rows"
+"""Of a kind that is not read, and may be GPU work."""
 UNSUPPORTED = "unsupported_rows"
+"""Of a kind that is not read, and is no GPU work."""
+UNTIMED = "untimed_gpu_work"
+_LATEST_RELATIVE_START_NS = 1000 * 10**9
+"""If nothing else starts before this, the clock's zero is not the start of the trace."""
 _UNKNOWN_CODE_OBJECT = 0
 _SIZES = [f"{kind}_size_{axis}" for kind in ("workgroup", "grid") for axis in "xyz"]
 
@@ -41,7 +48,10 @@ class ProcessBuilder:
         self._calls_are_sorted = False
         self._bounds: list[int] = []
         self.sample_count = 0
+        self.has_times = True
+        """False for a source that times nothing, whose rows are all stored at time zero."""
         self._dispatches = 0
+        self._counters: dict[tuple[int, str], int] = {}
 
     def symbol(self, name: str, **details: Scalar) -> int:
         """The row of a kernel that the source knows only by name."""
@@ -53,6 +63,8 @@ class ProcessBuilder:
     def add_regions(self, category: str, columns: Columns) -> Ints:
         """Add calls before the GPU work that they issued, which takes its thread from them."""
         columns["tid"] = known_or(columns["tid"], 0)
+        if "stack_id" in columns:
+            columns["start"] = np.where(self._starts_at_false_zero(columns), NULL, columns["start"])
         events = self._add("rocpd_region", category, columns)
         if "stack_id" in columns and (kept := events != NULL).any():
             self._calls.append({name: columns[name][kept] for name in ("stack_id", "tid")})
@@ -65,11 +77,11 @@ class ProcessBuilder:
         columns["dispatch_id"] = known_or(columns.get("dispatch_id", numbers), 0)
         for name in ("queue_id", "stream_id", *_SIZES):
             columns[name] = known_or(columns.get(name, np.zeros(count, np.int64)), 0)
-        return self._add("rocpd_kernel_dispatch", "KERNEL_DISPATCH", columns, "agent_id")
+        return self._add_work("rocpd_kernel_dispatch", "KERNEL_DISPATCH", columns, "agent_id")
 
     def add_copies(self, columns: Columns) -> Ints:
         columns["size"] = known_or(columns["size"], 0)
-        return self._add("rocpd_memory_copy", "MEMORY_COPY", columns)
+        return self._add_work("rocpd_memory_copy", "MEMORY_COPY", columns)
 
     def add_allocations(self, columns: Columns, is_free: Any, level: str = "REAL") -> Ints:
         columns["size"] = known_or(columns["size"], 0)
@@ -100,6 +112,16 @@ class ProcessBuilder:
             "gputap_graph_node", id=events[kept], graph_id=graph[kept], node_id=node[kept]
         )
 
+    def add_counters(
+        self, events: Ints, agents: Ints, names: Sequence[str], values: NDArray[np.float64]
+    ) -> None:
+        """Hardware counters of kernels: one row for each kernel and counter."""
+        rows = np.flatnonzero((events != NULL) & np.isfinite(values))
+        self.writer.lose(UNUSABLE, len(events) - len(rows), "counters with no value or no dispatch")
+        keys = zip(agents[rows].tolist(), (names[row] for row in rows.tolist()), strict=True)
+        ids = [self._counters.setdefault(key, len(self._counters) + 1) for key in keys]
+        self.writer.insert("rocpd_pmc_event", event_id=events[rows], pmc_id=ids, value=values[rows])
+
     @property
     def last_end(self) -> int:
         return max(self._bounds, default=0)
@@ -124,6 +146,29 @@ class ProcessBuilder:
             self.code_objects.setdefault(owner, {})
         self._describe("rocpd_info_code_object", self.code_objects)
         self._describe("rocpd_info_kernel_symbol", self.symbols)
+        counters: dict[int, dict[str, Scalar]] = {
+            row: {"agent_id": agent, "target_arch": "GPU", "name": name, "symbol": name}
+            for (agent, name), row in self._counters.items()
+        }
+        self._describe("rocpd_info_pmc", counters)
+
+    def _add_work(self, table: str, category: str, columns: Columns, *required: str) -> Ints:
+        """CUPTI and roctracer give time zero to work that they could not time."""
+        untimed = self._starts_at_false_zero(columns) | (columns["end"] == 0)
+        if not self.has_times or not untimed.any():
+            return self._add(table, category, columns, *required)
+        self.writer.lose(UNTIMED, int(untimed.sum()), "kernels or copies with a timestamp of zero")
+        events = np.full(len(untimed), NULL)
+        events[~untimed] = self._add(table, category, rows_of(columns, ~untimed), *required)
+        return events
+
+    def _starts_at_false_zero(self, columns: Columns) -> NDArray[np.bool_]:
+        start = columns["start"]
+        at_zero: NDArray[np.bool_] = start == 0
+        if not at_zero.any():
+            return at_zero
+        others = [*start[start > 0].tolist(), *(time for time in self._bounds if time > 0)]
+        return at_zero & (min(others, default=0) > _LATEST_RELATIVE_START_NS)
 
     def _add(
         self,

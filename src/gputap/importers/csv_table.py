@@ -98,14 +98,18 @@ class CsvTable:
     def __init__(self, file: BinaryIO, is_header: Callable[[set[str]], object]) -> None:
         self._text = io.TextIOWrapper(file, "utf-8-sig", "backslashreplace", newline="")
         self.header: list[str] = []
+        self.titles: dict[str, str] = {}
+        """Each name as the file spells it."""
         self.bad_lines: list[int] = []
         """Rows whose number of cells is not the header's."""
         csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_ITEM_BYTES))
         for self._header_line in range(1, limits.MAX_TITLE_LINES + 2):
             line = self._text.readline(_LONGEST_HEADER)
             for self._separator in _SEPARATORS:
-                names = [_plain(cell) for cell in line.split(self._separator)]
+                cells = line.split(self._separator)
+                names = [_plain(cell) for cell in cells]
                 if is_header(set(names)):
+                    self.titles = {_plain(cell): _unquoted(cell) for cell in cells}
                     self._take_header(names)
                     return
 
@@ -149,8 +153,12 @@ class CsvTable:
             yield line
 
 
+def _unquoted(name: str) -> str:
+    return name.strip().strip("\"'\ufeff").strip()
+
+
 def _plain(name: str) -> str:
-    return re.sub(r"[\s-]+", "_", name.strip().strip("\"'\ufeff").strip().lower())
+    return re.sub(r"[\s-]+", "_", _unquoted(name).lower())
 
 
 def _integer(cell: str, name: str, line: int) -> int:
@@ -169,7 +177,7 @@ def _integer(cell: str, name: str, line: int) -> int:
     value = Decimal(cell.replace(",", "."))
     if value < _SHORTENED_FROM or int(value.as_tuple().exponent) <= 0:
         return integer(value)
-    if "timestamp" in name:
+    if "timestamp" in name or name in ("beginns", "endns"):
         raise UnreadableError(
             f"line {line} has {cell} as its {name}: a spreadsheet has rounded the times. {_REMEDY}"
         )

@@ -1,4 +1,6 @@
-"""GPUs, streams and waits of the sources that number them as CUPTI does: Kineto and Nsight."""
+"""GPUs, streams and waits of the sources that number their GPUs from zero."""
+
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -31,9 +33,12 @@ class Devices:
                 self._describe(device + 1, "GPU", device)
         return np.where(devices == NULL, NULL, devices + 1)
 
-    def name(self, device: int, product: str) -> None:
-        if device >= 0 and (agent := self._builder.agents.get(device + 1)):
-            agent.update(name=product, product_name=product)
+    def name_all(self, products: Mapping[int, str]) -> None:
+        """By ordinal. Where all GPUs are alike, one that is numbered otherwise is like them."""
+        alike = set(products.values())
+        for row in self._builder.agents.keys() - {HOST_ROW}:
+            if product := products.get(row - 1) or (len(alike) == 1 and min(alike)):
+                self._builder.agents[row].update(name=product, product_name=product)
 
     def stream_rows(self, agents: Ints, streams: Ints) -> Ints:
         """A stream's own number, unless another GPU has one of that number, as under ROCm."""

@@ -12,6 +12,7 @@ from gputap.errors import TraceError
 from gputap.importers import limits
 
 _GZIP_MAGIC = b"\x1f\x8b"
+_HEAD_BYTES = 1 << 16
 
 
 class UnreadableError(Exception):
@@ -48,6 +49,11 @@ def open_bytes(path: Path) -> Iterator[BinaryIO]:
         raise TraceError(f"cannot read {path}: {error}") from error
     except OSError as error:
         raise TraceError(f"cannot read {path}: {error.strerror}") from error
+
+
+def read_head(path: Path) -> bytes:
+    with open_bytes(path) as file:
+        return file.read(_HEAD_BYTES)
 
 
 def is_gzipped(path: Path) -> bool:

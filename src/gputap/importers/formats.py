@@ -6,26 +6,23 @@ import stat
 from pathlib import Path
 
 from gputap.errors import TraceError
-from gputap.importers.files import is_gzipped, open_bytes
+from gputap.importers import foreign
+from gputap.importers.files import UnreadableError, is_gzipped, open_bytes, read_head
 from gputap.store.connections import connect
 
 _SQLITE_MAGIC = b"SQLite format 3\0"
 _JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\{\s*(?:["}]|$)|\[\s*(?:[{\[\]]|$))')
 _INDEX_KEY = re.compile(rb"^(?:\xef\xbb\xbf)?[\"']?rocprofiler-sdk[\"']? *:", re.MULTILINE)
-_HEAD_BYTES = 1 << 16
-_READS = "gputap reads rocpd, rocprofv3's CSV and JSON, PyTorch traces and Nsight SQLite exports"
-_FOREIGN = {
-    b"NVIDIA Tegra Profiler": "is an Nsight report. Export it: nsys export --type sqlite REPORT",
-    b"\xff\xfe": "is UTF-16 text. Save it as UTF-8",
-    b"\xfe\xff": "is UTF-16 text. Save it as UTF-8",
-    b"PK\x03\x04": "is a zip archive or a workbook. Unpack it, or save it as CSV",
-    b"\x28\xb5\x2f\xfd": "is packed with zstd. Unpack it",
-    b"\xfd7zXZ": "is packed with xz. Unpack it",
-    b"BZh": "is packed with bzip2. Unpack it",
-    b"\x1f\x8b": "is gzipped twice. Unpack it",
-    b"\x7fELF": "is a program, not a trace. Record it: gputap run -- PROGRAM",
-    b"version https://git-lfs": "is a Git LFS pointer. Fetch the file: git lfs pull",
-}
+# The first plane: its length, perhaps its id, and its name.
+_XPLANE_START = re.compile(
+    rb"\n[\x80-\xff]{0,4}[\0-\x7f](\x08[\x80-\xff]{0,9}[\0-\x7f])?"
+    rb"\x12.(/host:|/device:|Task Env|#Chip)",
+    re.DOTALL,
+)
+_READS = (
+    "gputap reads rocpd, PyTorch traces, JAX traces, Nsight Systems' SQLite exports, RPD, and the"
+    " CSV and JSON of rocprofv3 and rocprof"
+)
 
 
 class Format(enum.Enum):
@@ -33,8 +30,25 @@ class Format(enum.Enum):
     INDEX = enum.auto()
     NSIGHT = enum.auto()
     KINETO = enum.auto()
+    AUTOGRAD = enum.auto()
+    XPLANE = enum.auto()
+    XLA_JSON = enum.auto()
     ROCPROFV3_JSON = enum.auto()
     ROCPROFV3_CSV = enum.auto()
+    ROCPROF_JSON = enum.auto()
+    ROCPROF_CSV = enum.auto()
+    RPD = enum.auto()
+
+
+# These writers name their tracks before their first event. Any other Chrome trace is read as
+# Kineto's.
+_TRACK = rb'"args"\s*:\s*\{\s*"name"\s*:\s*"'
+_CHROME_WRITERS = {
+    re.compile(rb'"schemaVersion"|"cat"\s*:\s*"(cpu_op|cuda_runtime|kernel)"'): Format.KINETO,
+    re.compile(_TRACK + rb'[^"]*/(host:CPU|device:[GT]PU:\d+(?![\d/]))'): Format.XLA_JSON,
+    re.compile(_TRACK + rb'(CPU H(IP|SA) API|COPY|GPU\d+|Hip \d+)"'): Format.ROCPROF_JSON,
+    re.compile(rb'"pid"\s*:\s*"(CPU|CUDA) [fF]unctions"'): Format.AUTOGRAD,
+}
 
 
 class NoTraceError(TraceError):
@@ -49,55 +63,73 @@ def identify(path: Path) -> Format:
         raise TraceError(f"cannot read {path}: {error.strerror}") from error
     if not is_regular:
         raise NoTraceError(f"{path} is a pipe or a device. Save the trace to a file first")
-    with open_bytes(path) as file:
-        head = file.read(_HEAD_BYTES)
-
+    head = read_head(path)
     if not head.strip():
         raise NoTraceError(f"{path} is empty")
     if _SQLITE_MAGIC.startswith(head[: len(_SQLITE_MAGIC)]):
         if is_gzipped(path):
             raise TraceError(f"{path} is a gzipped database. Unpack it with gunzip")
         return _identify_database(path)
+    if _XPLANE_START.match(head):
+        return Format.XPLANE
     if _JSON_START.match(head):
-        return _identify_json(path, head)
-    if _INDEX_KEY.search(head):
+        found, what = _identify_json(path, head), f"is JSON, but no trace. {_READS}"
+    elif _INDEX_KEY.search(head):
         return Format.INDEX
-    for magic, what in _FOREIGN.items():
-        if head.startswith(magic):
-            raise NoTraceError(f"{path} {what}")
-
-    from gputap.importers.rocprofv3.csv_kinds import read_kind
-
-    if read_kind(path):
-        return Format.ROCPROFV3_CSV
-    if path.suffix in (".pftrace", ".perfetto-trace", ".proto"):
-        raise NoTraceError(f"{path} is for Perfetto. Name the trace that it was made from")
-    raise NoTraceError(f"{path} is of no known format, or its start is damaged. {_READS}")
+    else:
+        found, what = (
+            _identify_csv(path),
+            f"is of no known format, or its start is damaged. {_READS}",
+        )
+    if found is None:
+        raise NoTraceError(f"{path} {foreign.by_content(path, head) or what}")
+    return found
 
 
 def _identify_database(path: Path) -> Format:
     with connect(path) as connection:
         rows = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
         tables = {str(name) for (name,) in rows}
+    if {"rocpd_api", "rocpd_op"} <= tables:
+        return Format.RPD
     if any(table.startswith("rocpd_") for table in tables):
         return Format.ROCPD
     if "StringIds" in tables:
         return Format.NSIGHT
-    raise NoTraceError(f"{path} is an SQLite file, but holds no rocpd or Nsight Systems tables")
+    what = "is an SQLite file, but holds no rocpd, RPD or Nsight Systems tables"
+    raise NoTraceError(f"{path} {foreign.by_tables(tables) or what}")
 
 
-def _identify_json(path: Path, head: bytes) -> Format:
+def _identify_json(path: Path, head: bytes) -> Format | None:
     from gputap.importers.json_stream import JsonStream
 
     with open_bytes(path) as file:
         stream = JsonStream(file)
-        if stream.peek() == b"{":
+        if stream.peek() == b"[":
+            return _chrome_writer(head) if b'"ph"' in head else None
+        try:
             for key in stream.keys():  # noqa: SIM118
                 if key == "traceEvents":
-                    return Format.KINETO
+                    return _chrome_writer(head + stream.upcoming(len(head)))
                 if key == "rocprofiler-sdk-tool":
                     return Format.ROCPROFV3_JSON
                 stream.skip()
-        elif b'"ph"' in head:
-            return Format.KINETO
-    raise NoTraceError(f"{path} is JSON, but neither a PyTorch trace nor rocprofv3's output")
+        except UnreadableError:
+            if b'"traceEvents"' not in head:
+                raise
+            return _chrome_writer(head)  # Its header needs repair.
+    return None
+
+
+def _chrome_writer(head: bytes) -> Format:
+    found = (kind for sign, kind in _CHROME_WRITERS.items() if sign.search(head))
+    return next(found, Format.KINETO)
+
+
+def _identify_csv(path: Path) -> Format | None:
+    from gputap.importers.rocprof.results_csv import is_results_csv
+    from gputap.importers.rocprofv3.csv_kinds import read_kind
+
+    if is_results_csv(path):
+        return Format.ROCPROF_CSV
+    return Format.ROCPROFV3_CSV if read_kind(path) else None

@@ -1,5 +1,6 @@
 """Turns what the user named into the processes of one trace."""
 
+import importlib
 from collections.abc import Iterable
 
 from gputap.errors import TraceError
@@ -7,6 +8,19 @@ from gputap.importers.formats import Format
 from gputap.importers.output import Output, Scratch
 from gputap.importers.sources import Name, Source, find_sources
 from gputap.store.reader import ProcessTrace, read_database
+
+# Each has a function convert(path, output), and is loaded only when a file needs it.
+_IMPORTERS = {
+    Format.KINETO: "kineto",
+    Format.AUTOGRAD: "kineto.autograd",
+    Format.NSIGHT: "nsight",
+    Format.XPLANE: "xla.xplane",
+    Format.XLA_JSON: "xla.chrome_trace",
+    Format.ROCPROFV3_JSON: "rocprofv3.json_results",
+    Format.ROCPROF_JSON: "rocprof.results_json",
+    Format.ROCPROF_CSV: "rocprof.results_csv",
+    Format.RPD: "rocprof.rpd",
+}
 
 
 def open_inputs(inputs: Iterable[Name]) -> list[ProcessTrace]:
@@ -28,21 +42,11 @@ def open_source(source: Source) -> list[ProcessTrace]:
 
 
 def _convert(source: Source, output: Output) -> None:
-    path = source.paths[0]
-    if source.format == Format.KINETO:
-        from gputap.importers import kineto
-
-        kineto.convert(path, output)
-    elif source.format == Format.NSIGHT:
-        from gputap.importers import nsight
-
-        nsight.convert(path, output)
-    elif source.format == Format.ROCPROFV3_JSON:
-        from gputap.importers.rocprofv3 import json_results
-
-        json_results.convert(path, output)
-    else:
+    if source.format == Format.ROCPROFV3_CSV:
         from gputap.importers.rocprofv3 import csv_kinds, csv_set
 
         kinds = {path: kind for path in source.paths if (kind := csv_kinds.read_kind(path))}
         csv_set.convert(kinds, output)
+    else:
+        importer = importlib.import_module(f"gputap.importers.{_IMPORTERS[source.format]}")
+        importer.convert(source.paths[0], output)

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Iterator
-from typing import Any, BinaryIO, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 import msgspec
 import numpy as np
@@ -23,10 +23,14 @@ _STRING_OR_NOT_FINITE = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|-?(?:nan|inf(?:inity
 _BAD_BYTE = re.compile("[\udc80-\udcff]")
 
 
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes: ...
+
+
 class JsonStream:
     """A cursor. Each method consumes the value that it stands at."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: Readable) -> None:
         self._file = file
         self._buffer = b""
         self._at = 0
@@ -92,6 +96,10 @@ class JsonStream:
             skipped += self._at - start
             _check_size(skipped)
         return self._look(1)
+
+    def upcoming(self, size: int) -> bytes:
+        """Consumes nothing."""
+        return self._look(size)
 
     def finish(self) -> None:
         """Reading to the end also makes gzip compare its checksum."""

@@ -15,6 +15,7 @@ EXPANSION_CHECKED_FROM_BYTES = 128 << 20
 MAX_TITLE_LINES = 50
 """Above the header of a CSV file."""
 MAX_INDEX_BYTES = 4 << 20
+MAX_PROTOBUF_BYTES = 2 << 30
 MAX_PROCESSES = 512
 """In one imported file. Each holds a descriptor during the import."""
 

@@ -52,18 +52,22 @@ class Output:
         self.databases: list[Path] = []
         self.losses: list[Loss] = []
         """Of the processes that were left out because none of their rows could be used."""
-        self._source = source
+        self.source = source
         self._scratch = scratch
 
     @contextmanager
     def process(self, producer: str) -> Iterator[ProcessBuilder]:
         path = self._scratch.new_database()
         self.databases.append(path)
-        with create_database(path) as writer:
-            writer.metadata.update(producer=producer, source=self._source.name)
-            builder = ProcessBuilder(writer)
-            yield builder
-            builder.finish()
+        try:
+            with create_database(path, is_temporary=True) as writer:
+                writer.metadata.update(producer=producer, source=self.source.name)
+                builder = ProcessBuilder(writer)
+                yield builder
+                builder.finish()
+        except BaseException:
+            self.databases.remove(path)
+            raise
         if builder.is_empty:
             self.databases.remove(path)
             self.losses += writer.losses.values()

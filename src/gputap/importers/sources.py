@@ -10,21 +10,24 @@ from pathlib import Path
 from typing import TypeAlias
 
 from gputap.errors import TraceError
+from gputap.importers import foreign
 from gputap.importers.formats import Format, NoTraceError, identify
+from gputap.importers.repeats import repeated_files
 from gputap.model import SNAPSHOT_FOLDER
 from gputap.spool.folder import find_spools
-from gputap.store.reader import read_database
 
 Name: TypeAlias = str | os.PathLike[str]
 OnError: TypeAlias = Callable[[TraceError], None]
 
 _INDEX_NAME = "index.yaml"
-_MAY_BE_A_TRACE = re.compile(r"[^.].*\.(db|rocpd|sqlite3?|json|csv|tsv)(\.gz)?", re.I | re.DOTALL)
-_MUST_BE_A_TRACE = re.compile(r".*(_results\.db|\.trace\.json|_trace\.csv)(\.gz)?", re.DOTALL)
+_MAY_BE_A_TRACE = re.compile(
+    r"[^.].*\.(db|rocpd|rpd|sqlite3?|json|csv|tsv|xplane\.pb)(\.gz)?", re.I | re.DOTALL
+)
+_MUST_BE_A_TRACE = re.compile(
+    r".*(_results\.db|\.trace\.json|_trace\.csv|\.xplane\.pb)(\.gz)?", re.DOTALL
+)
 # Hidden folders, and a flight recorder's snapshots, which overlap the recording beside them.
-_PASSED_OVER = re.compile(r"\..*|" + re.sub("%.", r"\\d+", SNAPSHOT_FOLDER), re.DOTALL)
-# rocprofv3 can write one run in all of these. The first holds the most.
-_ONE_RUNS_FORMATS = (Format.ROCPD, Format.ROCPROFV3_JSON, Format.ROCPROFV3_CSV)
+_SKIPPED_FOLDER = re.compile(r"\..*|" + re.sub("%.", r"\\d+", SNAPSHOT_FOLDER), re.DOTALL)
 
 _log = logging.getLogger("gputap")
 
@@ -89,59 +92,37 @@ def _named(path: Path) -> dict[Path, Format]:
 def _files_under(folder: Path) -> list[Path]:
     found = []
     for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not _PASSED_OVER.fullmatch(name)]
-        found += [Path(parent, name) for name in names if _MAY_BE_A_TRACE.fullmatch(name)]
+        folders[:] = [name for name in folders if not _SKIPPED_FOLDER.fullmatch(name)]
+        paths = (Path(parent, name) for name in names)
+        found += [p for p in paths if _MAY_BE_A_TRACE.fullmatch(p.name) or foreign.by_name(p)]
     return sorted(found)
 
 
 def _search(place: Path, files: Sequence[Path], on_error: OnError) -> dict[Path, Format]:
+    for folder in dict.fromkeys(path.parent for path in files):
+        if what := foreign.folder_kind(folder):
+            raise TraceError(f"{folder} {what}")
     found: dict[Path, Format] = {}
-    foreign: dict[Path, TraceError] = {}
+    others: dict[Path, TraceError] = {}
     for path in files:
         try:
             found |= _named(path)
         except TraceError as error:
             if isinstance(error, NoTraceError) and not _MUST_BE_A_TRACE.fullmatch(path.name):
-                foreign[path] = error
+                others[path] = error
             else:
                 on_error(error)
     if not found:
-        cause = f": {next(iter(foreign.values()))}" if foreign else ""
+        telling = max(others, key=lambda path: bool(foreign.by_name(path)), default=None)
+        cause = f": {others[telling]}" if telling else ""
         if os.path.isdir(place) and find_spools(place):  # noqa: PTH112
             cause = f": its recording is unfinished. If it has ended, run `gputap recover {place}`"
         raise TraceError(f"found no trace in {place}{cause}")
-    _report(list(foreign), "no trace")
-    repeats = _other_formats(found) + _merged_again(found)
-    _report(repeats, "what other files there hold too")
-    return {path: kind for path, kind in found.items() if path not in set(repeats)}
-
-
-def _other_formats(found: dict[Path, Format]) -> list[Path]:
-    present = [kind for kind in _ONE_RUNS_FORMATS if kind in found.values()]
-    lesser = [path for path, kind in found.items() if kind in present[1:]]
-    if not lesser or present[0] != Format.ROCPD:
-        return lesser
-
-    from gputap.importers.rocprofv3.csv_kinds import Kind, read_kind
-
-    # Most versions of rocprofv3 leave PC samples out of their databases.
-    databases = (path for path, kind in found.items() if kind == Format.ROCPD)
-    for tables in (process.tables for path in databases for process in read_database(path)):
-        if any(tables.rows(t, "1 LIMIT 1") for t in ("gputap_pc_sample", "rocpd_gpu_pc_sample")):
-            return lesser
-    is_table = {path: found[path] == Format.ROCPROFV3_CSV for path in lesser}
-    return [path for path in lesser if not is_table[path] or read_kind(path) != Kind.SAMPLES]
-
-
-def _merged_again(found: dict[Path, Format]) -> list[Path]:
-    """Merged databases that lie beside all their parts."""
-    databases = [path for path, kind in found.items() if kind == Format.ROCPD]
-    others = [path for path in databases if "merged" in path.name]
-    if not others or len(others) == len(databases):
-        return []
-    owners = {path: {p.tables.suffix for p in read_database(path)} for path in databases}
-    parts = set().union(*(owners[path] for path in databases if path not in others))
-    return [path for path in others if owners[path] <= parts]
+    # A format that is known by its name is mostly the report that a trace was exported from.
+    _report([path for path in others if not foreign.by_name(path)], "no trace")
+    repeats = repeated_files(found)
+    _report(sorted(repeats), "what other files there hold too")
+    return {path: kind for path, kind in found.items() if path not in repeats}
 
 
 def _csv_runs(paths: Sequence[Path], is_alone: bool) -> list[Source]:
@@ -162,4 +143,4 @@ def _csv_runs(paths: Sequence[Path], is_alone: bool) -> list[Source]:
 def _report(paths: Sequence[Path], holding: str) -> None:
     if paths:
         others = f" and {len(paths) - 1} more, which hold" if paths[1:] else ", which holds"
-        _log.warning("gputap: passed over %r%s %s", str(paths[0]), others, holding)
+        _log.warning("gputap: skipped %r%s %s", str(paths[0]), others, holding)

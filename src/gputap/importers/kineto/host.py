@@ -4,6 +4,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from itertools import chain
 from operator import attrgetter
 
@@ -13,31 +14,45 @@ from gputap._native.sqlite import Ints
 from gputap.importers.builder import (
     MARKER_RANGE,
     UNSUPPORTED,
+    UNSUPPORTED_ON_GPU,
     Columns,
     ProcessBuilder,
     integer,
     integers,
+    rows_of,
 )
 from gputap.importers.devices import HOST_ROW, Devices
-from gputap.importers.kineto.events import Event, intervals, starts
+from gputap.importers.kineto.events import Event, external_ids, intervals, starts
+from gputap.importers.python_stacks import PythonStacks
+from gputap.importers.rocprof.roctracer import takes_whole_grid
 from gputap.model import NULL
 
 _CALL_CATEGORIES = {"cuda_runtime": "RUNTIME", "runtime": "RUNTIME", "cuda_driver": "DRIVER"}
-_RENAMED = {"user_annotation": MARKER_RANGE, "operator": "cpu_op", "": "host"}
-_OPERATOR_ARGUMENTS = {
-    "Input Dims": "dims",
-    "Input type": "types",
-    "Input Strides": "strides",
-    "Concrete Inputs": "values",
-}
+_RENAMED = {"user_annotation": MARKER_RANGE, "": "host"}
+_OPERATOR_ARGUMENTS = ("Input Dims", "Input type", "Input Strides", "Concrete Inputs")
+# Before PyTorch 1.12 these annotations had the category of operators.
+_ANNOTATIONS = ("ProfilerStep#", "Optimizer.", "enumerate(DataLoader)")
+_GPU_TRACK = re.compile(r"gpu|cuda|device|stream|kernel", re.IGNORECASE)
 _HIP_ARGUMENTS = ("kernel", "grid", "block", "shared_memory", "src", "dst", "size")
 _THREAD_TITLE = re.compile(r"thread -?\d+ \((.*)\)\s*", re.DOTALL)
+
+
+@dataclass
+class HipFacts:
+    """What the calls say about the GPU events of a ROCm trace."""
+
+    has_calls: bool = False
+    whole_grid_launches: list[int] = field(default_factory=list)
+    """Correlation ids."""
+    allocating_devices: set[int] = field(default_factory=set)
 
 
 class HostEvents:
     def __init__(self, builder: ProcessBuilder, devices: Devices) -> None:
         self._builder = builder
         self._devices = devices
+        self.hip = HipFacts()
+        self._stacks = PythonStacks(builder.writer)
         self._pids: Counter[int | str] = Counter()
         self._process_names: dict[int | str, str] = {}
         self._thread_names: dict[tuple[int | str, int], str] = {}
@@ -49,13 +64,15 @@ class HostEvents:
             hip = [event for event in events if event.name.startswith(("hip", "__hip"))]
             cuda = [event for event in events if not event.name.startswith(("hip", "__hip"))]
             self._add_calls(f"CUDA_{_CALL_CATEGORIES[category]}_API", cuda)
-            self._add_hip_arguments(self._add_calls("HIP_RUNTIME_API", hip), hip)
-            return
-        ids = self._builder.add_regions(_RENAMED.get(category, category), self._columns(events))
-        shaped = [row for row, event in enumerate(events) if event.args.dims]
-        take = attrgetter(*_OPERATOR_ARGUMENTS.values())
-        values = list(chain.from_iterable([take(events[row].args) for row in shaped]))
-        self._builder.add_arguments(ids[shaped], list(_OPERATOR_ARGUMENTS), values)
+            self._add_hip_calls(hip)
+        elif category in ("cpu_op", "operator"):
+            annotations = [event for event in events if event.name.startswith(_ANNOTATIONS)]
+            if annotations:
+                self._add_ranges(MARKER_RANGE, annotations)
+                events = [event for event in events if not event.name.startswith(_ANNOTATIONS)]
+            self._add_ranges("cpu_op", events)
+        else:
+            self._add_ranges(_RENAMED.get(category, category), events)
 
     def add_names(self, events: Sequence[Event]) -> None:
         for event in events:
@@ -64,7 +81,9 @@ class HostEvents:
                 self._process_names[event.pid] = name
             elif event.name == "thread_name":
                 title = _THREAD_TITLE.fullmatch(name)
-                self._thread_names[event.pid, _thread(event.tid)] = title[1] if title else name
+                self._thread_names[event.pid, thread_number(event.tid)] = (
+                    title[1] if title else name
+                )
 
     def add_instants(self, events: Sequence[Event]) -> None:
         """Allocations are kept. Instants without a category mark the profiler's own window."""
@@ -72,7 +91,9 @@ class HostEvents:
         self._builder.writer.lose(UNSUPPORTED, len(others), "instant events")
         events = [event for event in events if event.name == "[memory]"]
         change = integers([event.args.allocated for event in events])
-        agents = self._devices.agent_rows(integers([event.args.allocated_on for event in events]))
+        devices = integers([event.args.allocated_on for event in events])
+        self.hip.allocating_devices.update(devices[devices >= 0].tolist())
+        agents = self._devices.agent_rows(devices)
         columns = {
             "start": starts(events),
             "end": starts(events),
@@ -84,6 +105,7 @@ class HostEvents:
         self._builder.add_allocations(columns, is_free=change < 0)
 
     def finish(self) -> None:
+        self._stacks.finish()
         builder = self._builder
         pids = [pid for pid, _ in self._pids.most_common() if integer(pid) > 0]
         if len(pids) > 1:
@@ -95,12 +117,41 @@ class HostEvents:
             names = self._thread_names.items()
             builder.thread_names = {tid: name for (pid, tid), name in names if pid == pids[0]}
 
+    def count_events_on_gpu_tracks(self) -> None:
+        """A trace by an unknown writer must not pass for one in which the GPU did nothing."""
+        for pid, count in self._pids.items():
+            if _GPU_TRACK.match(title := (self._process_names.get(pid) or str(pid)).lstrip("/")):
+                detail = f"events of {title!r}, which have no category that says what they are"
+                self._builder.writer.lose(UNSUPPORTED_ON_GPU, count, detail)
+
+    def _add_ranges(self, category: str, events: Sequence[Event]) -> None:
+        columns = self._columns(events)
+        ids = self._builder.add_regions(category, columns)
+        if category == "python_function":
+            self._stacks.add_frames([event.name for event in events], columns)
+            return
+        # Before PyTorch 1.11, with_stack gave each operator its whole stack.
+        if stacked := [row for row, event in enumerate(events) if event.args.call_stack]:
+            stacks = [str(events[row].args.call_stack) for row in stacked]
+            self._stacks.add_frames(stacks, rows_of(columns, stacked), whole=True)
+        shaped = [row for row, e in enumerate(events) if e.args.dims or e.args.old_dims]
+        arguments = (events[row].args for row in shaped)
+        values = [(a.dims or a.old_dims, a.types, a.strides, a.values) for a in arguments]
+        self._builder.add_arguments(ids[shaped], _OPERATOR_ARGUMENTS, list(chain(*values)))
+
     def _add_calls(self, category: str, events: Sequence[Event]) -> Ints:
         columns = self._columns(events)
         columns["stack_id"] = integers([event.args.correlation for event in events])
-        return self._builder.add_regions(category, columns)
+        ids = self._builder.add_regions(category, columns)
+        self._stacks.add_calls(ids, columns)
+        return ids
 
-    def _add_hip_arguments(self, ids: Ints, events: Sequence[Event]) -> None:
+    def _add_hip_calls(self, events: Sequence[Event]) -> None:
+        ids = self._add_calls("HIP_RUNTIME_API", events)
+        self.hip.has_calls |= bool(events)
+        self.hip.whole_grid_launches += [
+            integer(event.args.correlation) for event in events if takes_whole_grid(event.name)
+        ]
         cells = chain.from_iterable(attrgetter(*_HIP_ARGUMENTS)(event.args) for event in events)
         values = [b"" if cell in (None, NULL) else str(cell).encode() for cell in cells]
         self._builder.add_arguments(ids, _HIP_ARGUMENTS, values)
@@ -109,16 +160,20 @@ class HostEvents:
         return intervals(events) | {
             "tid": _threads(events),
             "name_id": self._builder.writer.strings([event.name for event in events]),
-            "correlation_id": integers([event.args.external_id for event in events]),
+            "correlation_id": external_ids(events),
         }
+
+
+def operator_category(name: str) -> str:
+    return MARKER_RANGE if name.startswith(_ANNOTATIONS) else "cpu_op"
 
 
 def _threads(events: Sequence[Event]) -> Ints:
     tids = integers([event.tid for event in events])
-    return integers([_thread(event.tid) for event in events]) if NULL in tids else tids
+    return integers([thread_number(event.tid) for event in events]) if NULL in tids else tids
 
 
-def _thread(tid: int | str) -> int:
+def thread_number(tid: int | str) -> int:
     """A thread that has only a title gets a number made from it."""
     number = integer(tid)
     return zlib.crc32(str(tid).encode()) if number == NULL else number

@@ -1,5 +1,6 @@
 """NVIDIA Nsight Systems: what `nsys export --type sqlite` writes, with any number of processes."""
 
+import re
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -7,18 +8,19 @@ import numpy as np
 
 from gputap._native.sqlite import Ints, Texts
 from gputap.importers import limits
-from gputap.importers.builder import UNSUPPORTED, known_or, rows_of
-from gputap.importers.nsight.export_file import ExportFile
+from gputap.importers.builder import UNSUPPORTED, UNSUPPORTED_ON_GPU, known_or, rows_of
 from gputap.importers.nsight.process import ID_BITS, TABLES, Process, Strings, low_id
 from gputap.importers.output import Output
+from gputap.importers.sqlite_file import SqliteFile
 from gputap.model import NULL
 from gputap.store.writer import Machine
 
 _STREAM_KINDS = {1: "blocking", 2: "non_blocking", 3: "legacy"}
+_GPU_WORK_TABLE = re.compile(r".*(KERNEL|MEMCPY|MEMSET|WORKLOAD).*")
 
 
 def convert(path: Path, output: Output) -> None:
-    export = ExportFile(path)
+    export = SqliteFile(path)
     strings = Strings(export.rows("StringIds", "id value"))
     processes: dict[int, Process] = {}
     with ExitStack() as stack:
@@ -35,7 +37,7 @@ def convert(path: Path, output: Output) -> None:
         for process in processes.values():
             process.finish()
         _describe(export, processes, strings)
-        _count_unsupported(export, processes)
+        _count_unread(export, processes)
 
 
 def _owners(pids: Ints, tids: Ints) -> Ints:
@@ -43,12 +45,11 @@ def _owners(pids: Ints, tids: Ints) -> Ints:
     return known_or(known_or(pids, tids), 0) >> ID_BITS
 
 
-def _describe(export: ExportFile, processes: dict[int, Process], strings: Strings) -> None:
+def _describe(export: SqliteFile, processes: dict[int, Process], strings: Strings) -> None:
     host = dict(export.rows("TARGET_INFO_SYSTEM_ENV", "name value")).get("Hostname", "")
     commands = dict(export.rows("PROCESSES", "globalPid name"))
     ranks = {tid >> ID_BITS: rank for tid, rank in export.rows("MPI_RANKS", "globalTid rank")}
     epochs = [epoch for (epoch,) in export.rows("TARGET_INFO_SESSION_START_TIME", "utcEpochNs")]
-    gpus = list(export.rows("TARGET_INFO_GPU", "id name"))
     for owner, process in processes.items():
         builder = process.builder
         builder.pid = low_id(owner)
@@ -58,8 +59,7 @@ def _describe(export: ExportFile, processes: dict[int, Process], strings: String
             builder.writer.metadata["realtime_offset_ns"] = epochs[0]
         if ranks.get(owner, NULL) >= 0:
             builder.writer.metadata["rank"] = ranks[owner]
-        for device, product in gpus:
-            process.devices.name(device, product)
+        process.devices.name_all(_gpu_names(export, builder.pid))
     for tid, name in export.rows("ThreadNames", "globalTid nameId"):
         if tid >> ID_BITS in processes:
             processes[tid >> ID_BITS].builder.thread_names[low_id(tid)] = strings[name]
@@ -72,9 +72,28 @@ def _describe(export: ExportFile, processes: dict[int, Process], strings: String
             by_pid[pid].streams[stream] |= details
 
 
-def _count_unsupported(export: ExportFile, processes: dict[int, Process]) -> None:
+def _gpu_names(export: SqliteFile, pid: int) -> dict[int, str]:
+    """By the process's own CUDA ordinals, which CUDA_VISIBLE_DEVICES sets apart from GPU ids."""
+    gpus = list(export.rows("TARGET_INFO_GPU", "id name cuDevice"))
+    names = {gpu: name for gpu, name, _ in gpus}
+    devices = export.rows("TARGET_INFO_CUDA_DEVICE", "pid cudaId gpuId")
+    if own := {n: names[gpu] for owner, n, gpu in devices if owner in (pid, NULL) and gpu in names}:
+        return own
+    # An old export has no such map. With no ordinal either, only GPUs that are alike get a name.
+    return {
+        ordinal if ordinal >= 0 else -1 - row: name for row, (_, name, ordinal) in enumerate(gpus)
+    }
+
+
+def _count_unread(export: SqliteFile, processes: dict[int, Process]) -> None:
     timed = (t for t, columns in export.columns.items() if columns & {"start", "timestamp"})
     counts = {table: n for table in timed if table not in TABLES and (n := export.count(table))}
-    if processes:
-        writer = next(iter(processes.values())).builder.writer
-        writer.lose(UNSUPPORTED, sum(counts.values()), f"in the tables {', '.join(counts)}")
+    if not processes:
+        return
+    writer = next(iter(processes.values())).builder.writer
+    work = [table for table in counts if _GPU_WORK_TABLE.fullmatch(table)]
+    for loss, tables in (
+        (UNSUPPORTED_ON_GPU, work),
+        (UNSUPPORTED, [t for t in counts if t not in work]),
+    ):
+        writer.lose(loss, sum(counts[t] for t in tables), f"in the tables {', '.join(tables)}")

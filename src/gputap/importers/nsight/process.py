@@ -17,7 +17,7 @@ from gputap.importers.builder import (
     rows_of,
 )
 from gputap.importers.devices import HOST_ROW, SYNC_KINDS, Devices, valid_ids
-from gputap.model import NULL
+from gputap.model import NULL, PAGE_MIGRATION
 from gputap.store.columns import distinct_rows
 
 Id = TypeVar("Id", int, Ints)
@@ -27,11 +27,12 @@ _VERSION_SUFFIXES = re.compile(r"(_v\d+|_ptsz|_ptds)+$")
 _NVTX_MARKS = (34, 69)
 _NVTX_RANGES = (59, 60, 70, 71)
 _DIRECTIONS = {
-    **dict.fromkeys((1, 3, 11), "HOST_TO_DEVICE"),
-    **dict.fromkeys((2, 4, 12), "DEVICE_TO_HOST"),
-    **dict.fromkeys((5, 6, 7, 8, 10, 13), "DEVICE_TO_DEVICE"),
+    **dict.fromkeys((1, 3), "HOST_TO_DEVICE"),
+    **dict.fromkeys((2, 4), "DEVICE_TO_HOST"),
+    **dict.fromkeys((5, 6, 7, 8, 10), "DEVICE_TO_DEVICE"),
     9: "HOST_TO_HOST",
 }
+_MIGRATIONS = {11: "HOST_TO_DEVICE", 12: "DEVICE_TO_HOST", 13: "DEVICE_TO_DEVICE"}
 _GRAPH_SHIFT = 32
 
 
@@ -112,16 +113,18 @@ class Process:
 
     def add_copies(self, rows: Columns) -> None:
         def is_on_host(side: str) -> Any:
-            return _mapped(rows["copyKind"], lambda kind: side in _DIRECTIONS.get(kind, "")) == 1
+            return _mapped(rows["copyKind"], lambda kind: side in _copy_name(kind)) == 1
 
+        is_migration = np.isin(rows["copyKind"], list(_MIGRATIONS))
+        for name in ("streamId", "contextId", "correlationId"):
+            rows[name] = np.where(is_migration, NULL, rows[name])
         columns = self._on_gpu(rows)
         agents = columns.pop("agent_id")
         for end, side in (("src", "HOST_TO"), ("dst", "TO_HOST")):
             gpus = known_or(self.devices.agent_rows(rows[f"{end}DeviceId"]), agents)
             columns[f"{end}_agent_id"] = np.where(is_on_host(side), HOST_ROW, gpus)
         columns["name_id"] = _mapped(
-            rows["copyKind"],
-            lambda kind: self.builder.writer.string(f"MEMORY_COPY_{_DIRECTIONS.get(kind, 'NONE')}"),
+            rows["copyKind"], lambda kind: self.builder.writer.string(_copy_name(kind))
         )
         self._add_graph_nodes(self.builder.add_copies(columns | {"size": rows["bytes"]}), rows)
 
@@ -173,6 +176,12 @@ class Process:
 
     def _names(self, ids: Ints, spell: Callable[[str], str] = str) -> Ints:
         return _mapped(ids, lambda i: self.builder.writer.string(spell(self._strings[i])))
+
+
+def _copy_name(kind: int) -> str:
+    if kind in _MIGRATIONS:
+        return f"{PAGE_MIGRATION}_{_MIGRATIONS[kind]}"
+    return f"MEMORY_COPY_{_DIRECTIONS.get(kind, 'NONE')}"
 
 
 def _on_thread(rows: Columns, names: Ints) -> Columns:

@@ -92,7 +92,7 @@ class _Process:
             Kind.ALLOCATIONS: self._add_allocations,
             Kind.COUNTERS: self._add_counters,
             Kind.SAMPLES: self._add_samples,
-            Kind.OTHER_EVENTS: self._count_unsupported,
+            Kind.OTHER_EVENTS: self._count_unread,
         }[kind](chunk)
 
     def name_kernels(self, chunk: Chunk) -> None:
@@ -145,6 +145,7 @@ class _Process:
         columns = self._kernel_columns(chunk)
         if "start_timestamp" not in chunk.columns:
             columns["start"] = columns["end"] = np.zeros(len(chunk), np.int64)
+            self.builder.has_times = False
             self.builder.writer.note("import", "the counter file has no times for its kernels")
         self.dispatches.add_missing_kernels(columns)
         values = chunk.reals("counter_value")
@@ -169,7 +170,7 @@ class _Process:
         issued = chunk.integers("wave_issued_instruction")
         self.dispatches.add_samples(columns, places, issued, chunk.words("stall_reason"))
 
-    def _count_unsupported(self, chunk: Chunk) -> None:
+    def _count_unread(self, chunk: Chunk) -> None:
         self.builder.writer.lose(UNSUPPORTED, len(chunk), f"of kind {chunk.words('kind')[0]}")
 
     def _add_graph_nodes(self, events: Ints, chunk: Chunk) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputap._native.sqlite import Ints
-from gputap.importers.builder import UNUSABLE, Columns, ProcessBuilder, known_or, rows_of
+from gputap.importers.builder import Columns, ProcessBuilder, known_or, rows_of
 from gputap.model import NULL
 from gputap.store.pc_samples import AMD_ISSUED
 from gputap.store.writer import Scalar
@@ -34,7 +34,6 @@ class Dispatches:
         self.kernel_names: dict[int, str] = {}
         self._events: dict[int, int] = {}
         self._agents: dict[int, int] = {}
-        self._counters: dict[tuple[int, str], int] = {}
         self._instructions: dict[tuple[str | None, Place], int] = {}
 
     def add_kernels(self, columns: Columns) -> Ints:
@@ -55,12 +54,8 @@ class Dispatches:
 
     def add_counters(self, ids: Ints, names: Sequence[str], values: NDArray[np.float64]) -> None:
         events = np.array([self._events.get(i, NULL) for i in ids.tolist()], np.int64)
-        kept = (events != NULL) & np.isfinite(values)
-        writer = self._builder.writer
-        writer.lose(UNUSABLE, int(np.sum(~kept)), "counters with no value or no dispatch")
-        rows = np.flatnonzero(kept).tolist()
-        counters = [self._counter(self._agents[int(ids[row])], names[row]) for row in rows]
-        writer.insert("rocpd_pmc_event", event_id=events[kept], pmc_id=counters, value=values[kept])
+        agents = np.array([self._agents.get(i, NULL) for i in ids.tolist()], np.int64)
+        self._builder.add_counters(events, agents, names, values)
 
     def add_samples(
         self, columns: Columns, places: Sequence[Place], issued: Ints, stalls: Sequence[str]
@@ -86,17 +81,8 @@ class Dispatches:
         self._builder.sample_count += len(ids)
 
     def finish(self) -> None:
-        writer = self._builder.writer
-        counters: list[dict[str, Scalar]] = [
-            {"id": row, "agent_id": agent, "target_arch": "GPU", "name": name, "symbol": name}
-            for (agent, name), row in self._counters.items()
-        ]
-        writer.insert_rows("rocpd_info_pmc", counters)
         rows = [{"id": row, **_described(*key)} for key, row in self._instructions.items()]
-        writer.insert_rows("gputap_instruction", rows)
-
-    def _counter(self, agent: int, name: str) -> int:
-        return self._counters.setdefault((agent, name), len(self._counters) + 1)
+        self._builder.writer.insert_rows("gputap_instruction", rows)
 
     def _instruction(self, dispatch: int, place: Place) -> int:
         # A PC outside every code object is no part of the kernel that was running.

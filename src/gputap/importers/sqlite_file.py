@@ -1,4 +1,4 @@
-"""Reads the tables of an Nsight Systems export, whose columns vary with its version."""
+"""Reads the tables of another tool's database, whose columns vary with the tool's version."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,10 +8,10 @@ from gputap._native.sqlite import Kind
 from gputap.store.connections import connect, connect_natively
 from gputap.store.tables import CHUNK_ROWS, quote
 
-_TEXT_COLUMNS = frozenset({"text", "value", "name"})
+_TEXT_COLUMNS = frozenset({"text", "value", "name", "string"})
 
 
-class ExportFile:
+class SqliteFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.columns: dict[str, set[str]] = {}
