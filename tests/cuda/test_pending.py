@@ -8,6 +8,7 @@ import pytest
 from gputap.hangs.gpu.client import pending_work
 from support.cli import GPUTAP, gputap, gputap_json
 from support.database import counts, databases, losses, sql
+from support.hangs import TIMEOUT_S
 from support.target import wait_for
 
 CHAIN = "hold_kernels(1), launch(b'spin', 3), record(3), wait(8), launch(b'behind', 8)"
@@ -28,52 +29,55 @@ def test_a_blocked_call_is_traced_through_an_event_to_the_unfinished_kernel(reco
     run, pid = recorded()
     run.ask(CHAIN)
     tid = int(run.ask("block(8)"))
-    found = pending_work(pid)
+    found = pending_work(pid, TIMEOUT_S)
     assert [(w.name, w.state, w.stream) for w in found.work] == [
         ("spin", "unfinished", 3),
         ("behind", "unfinished", 8),
     ]
-    (chain,) = found.chains
+    (chain,) = found.blocked_calls
     assert (chain.system_tid, chain.call) == (tid, "cudaStreamSynchronize")
     assert re.fullmatch(
-        "waits in cudaStreamSynchronize for stream 8, which waits for an event recorded on"
+        "cudaStreamSynchronize for stream 8, which waits for an event recorded on"
         f" stream 3 after `spin`, launched {TIME} ago",
         chain.text,
     )
 
     # CUPTI reports unfinished work only once.
-    again = pending_work(pid)
+    again = pending_work(pid, TIMEOUT_S)
     assert [work.state for work in again.work] == ["unknown"] * 2
-    assert re.search(rf"after `spin`, .* \(unfinished {TIME} ago\)$", again.chains[0].text)
+    assert re.search(rf"after `spin`, .* \(unfinished {TIME} ago\)$", again.blocked_calls[0].text)
 
     run.ask("hold_kernels(0), release(), synchronize(8, None)")
-    assert pending_work(pid).work == []
+    assert pending_work(pid, TIMEOUT_S).work == []
 
 
 def test_work_that_only_shares_a_buffer_with_unfinished_work_is_not_pending(recorded):
     run, pid = recorded()
     run.ask("launch(b'done', 8), hold_kernels(1), launch(b'spin', 3), block(3)")
-    found = pending_work(pid)
+    found = pending_work(pid, TIMEOUT_S)
     assert [work.name for work in found.work] == ["spin"]
-    assert "for stream 3, which is at `spin`" in found.chains[0].text
+    assert "for stream 3, which is at `spin`" in found.blocked_calls[0].text
 
 
 def test_a_wait_on_an_event_from_before_the_stuck_kernel_is_no_cause(recorded):
     run, pid = recorded()
     run.ask("record(3), hold_kernels(1), launch(b'spin', 3), wait(8), block(8)")
-    found = pending_work(pid)
+    found = pending_work(pid, TIMEOUT_S)
     assert [work.name for work in found.work] == ["spin"]
-    assert found.chains == []
+    assert found.blocked_calls == []
 
 
 def test_a_stream_that_only_waits_is_named_by_its_number(recorded):
     run, pid = recorded()
     run.ask("hold_kernels(1), launch(b'spin', 3), record(3), wait(8), block(8)")
-    assert "for stream 8, which waits for an event" in pending_work(pid).chains[0].text
+    assert (
+        "for stream 8, which waits for an event"
+        in pending_work(pid, TIMEOUT_S).blocked_calls[0].text
+    )
 
 
 def test_a_process_that_no_run_records_has_no_answer(target):
-    assert pending_work(target.pid) is None
+    assert pending_work(target.pid, TIMEOUT_S) is None
 
 
 def test_a_flight_recorder_keeps_the_stuck_launch_and_is_saved_when_asked(recorded, tmp_path):
@@ -88,8 +92,8 @@ def test_a_flight_recorder_keeps_the_stuck_launch_and_is_saved_when_asked(record
     wait_for(lambda: newest() > stuck_at + 40)
     assert len(list(first.parent.glob("events-*"))) < 26
 
-    found = pending_work(pid)
-    assert "after `spin`, launched" in found.chains[0].text
+    found = pending_work(pid, TIMEOUT_S)
+    assert "after `spin`, launched" in found.blocked_calls[0].text
     assert "is being saved" in found.notes[0]
     (saved,) = wait_for(lambda: [p for p in databases(tmp_path / "out") if p.stat().st_size])
     assert "old" in counts(saved, "kernels")
@@ -113,19 +117,20 @@ def test_hang_puts_the_chain_on_its_thread(recorded):
     tid = int(run.ask("block(8)"))
     (process,) = gputap_json("hang", pid, "--timeout", 100)["processes"]
     assert [work["name"] for work in process["pending"]] == ["spin", "behind"]
+    assert [work["kind"] for work in process["pending"]] == ["kernel", "kernel"]
     assert not [thread for thread in process["threads"] if thread["name"].startswith("gputap")]
     assert re.search(
-        rf"Thread {tid} .*, at \S+program.py:\d+, waits in cudaStreamSynchronize for stream 8,"
+        rf"Thread {tid} .* waits in cudaStreamSynchronize for stream 8,"
         rf" which waits for an event recorded on stream 3 after `spin`, launched {TIME} ago at ",
         gputap("hang", pid, "--timeout", 100).stdout,
     )
 
 
-def test_hang_after_reports_a_program_that_stops_getting_on(recorded):
+def test_hang_after_reports_a_program_that_makes_no_progress(recorded):
     run, _ = recorded("--hang-after", "1s", stderr=subprocess.PIPE)
     run.ask(f"{CHAIN}, block(8)")
     lines = iter(lambda: run.read_line(run.process.stderr), None)
     assert next(lines) == "gputap: no progress for 1.00 s:"
-    # On a crowded machine, `hang` may reach its time limit first, and must then say so.
+    # On a loaded machine, `hang` may reach its time limit first, and must then say so.
     answer = "which waits for an event recorded on stream 3|time ran out before"
     assert any(re.search(answer, line) for line in lines)

@@ -3,10 +3,12 @@
 import ctypes
 import os
 import queue
+import socket
 import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 
 class Account:
@@ -109,6 +111,24 @@ def parent():
     child = subprocess.Popen(["cat", "/dev/zero"], stdout=subprocess.PIPE)
     begin()
     child.wait()
+
+
+def listener():
+    server = socket.socket(socket.AF_UNIX)
+    server.bind(f"\0stuck-{os.getpid()}".ljust(108, "\0"))
+    server.listen()
+    begin()
+    server.accept()
+
+
+def pool_user():
+    def task():
+        begin()
+        threading.Event().wait()
+
+    pool, all_started = ThreadPoolExecutor(4), threading.Barrier(4)
+    list(pool.map(lambda _: all_started.wait(), range(4)))
+    pool.submit(task).result()  # wants the result
 
 
 def worker():

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from gputap.capture import proc
-from gputap.hangs.process.stopper import Holder
+from gputap.hangs.process.stopper import ThreadStopper
 from gputap.hangs.process.syscalls import SystemCall
 from support.hangs import C_SOURCE, OPTIMISED, WITH_FRAME_POINTERS, explain, functions, place
 from support.hostile import HOSTILE, assert_unharmed, modes
@@ -15,7 +15,7 @@ from support.target import started, wait_for
 BOTH_BUILDS = pytest.mark.parametrize("program", [OPTIMISED, WITH_FRAME_POINTERS], ids=["O2", "O0"])
 WAITS = {
     "joiner": ("thread", "(reader) to end"),
-    "sleeper": ("sleep", "time to pass"),
+    "sleeper": ("sleep", "a timer"),
     "poller": ("pipe", "a pipe (descriptor"),
     "epoller": ("pipe", "a pipe (descriptor"),
     "pipe_reader": ("pipe", "data from a pipe"),
@@ -90,15 +90,15 @@ def test_each_kind_of_wait_is_named_and_left_alone(start, program):
 
 
 def test_a_thread_that_is_slow_to_sleep_again_keeps_its_descriptors(start, monkeypatch):
-    held = Holder.held
+    stopped = ThreadStopper.stopped
 
     @contextmanager
-    def held_and_never_scheduled_again(holder, tid):
-        with held(holder, tid) as registers:
+    def stopped_and_never_scheduled_again(stopper, tid):
+        with stopped(stopper, tid) as registers:
             yield registers
         monkeypatch.setattr(SystemCall, "read", lambda *_: None)
 
-    monkeypatch.setattr(Holder, "held", held_and_never_scheduled_again)
+    monkeypatch.setattr(ThreadStopper, "stopped", stopped_and_never_scheduled_again)
     target = start(WITH_FRAME_POINTERS, "poller")
     _, threads = explain(target)
     assert SystemCall.read(target.pid, target.pid) is None
@@ -124,6 +124,7 @@ def test_stuck_is_told_from_busy(start, cases, verdict, state):
         assert name in functions(thread)
     if state == "spinning":
         assert process.main_thread.waiting_for == "cudaStreamSynchronize"
+        assert (process.wait_kind, process.main_thread.gpu_call) == ("gpu", "cudaStreamSynchronize")
         assert place(C_SOURCE, "synchronizes") in [f.source for f in process.main_thread.stack]
     assert not select.select([target.process.stdout], [], [], 0)[0]
 

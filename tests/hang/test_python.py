@@ -60,3 +60,8 @@ def test_threads_that_share_the_gil_are_busy(start):
     process, _ = explain(start(sys.executable, PYTHON_SOURCE, "worker", "worker", awake=2))
     assert (process.verdict, process.cycles) == ("busy", [])
     assert ["worker" in functions(thread) for thread in process.threads] == [True, True]
+
+
+def test_an_abstract_sockets_name_has_no_padding(start):
+    process, _ = explain(target := start(sys.executable, PYTHON_SOURCE, "listener"))
+    assert process.main_thread.waiting_for.endswith(f", at @stuck-{target.pid}")

@@ -5,13 +5,13 @@ from support.paths import BUILT, ROOT
 
 OPTIMISED, WITH_FRAME_POINTERS = (BUILT / "hang" / f"stuck_{level}" for level in ("O2", "O0"))
 C_SOURCE, PYTHON_SOURCE = (ROOT / "tests" / "hang" / name for name in ("stuck.c", "stuck.py"))
-# So that a crowded machine leaves nothing out.
-PATIENCE_S = 100
+# So that a loaded machine leaves nothing out.
+TIMEOUT_S = 100
 
 
 def explain(target):
     """The process, and its threads by name."""
-    (process,) = gputap.hang(target.pid, timeout=PATIENCE_S).processes
+    (process,) = gputap.hang(target.pid, timeout=TIMEOUT_S).processes
     return process, {thread.name: thread for thread in process.threads}
 
 

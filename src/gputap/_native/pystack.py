@@ -54,7 +54,7 @@ class PythonFrame(NamedTuple):
     """Of an entry: an address inside that call's native frame."""
 
 
-class LockSighting(NamedTuple):
+class LockReference(NamedTuple):
     """A `threading` lock that a frame can see. It may be left over from earlier."""
 
     tid: int
@@ -143,11 +143,11 @@ class PythonProcess:
         """Whether a thread that sleeps on this address is waiting for its GIL."""
         return bool(_library().is_in_gil(self._handle, thread, futex))
 
-    def locks(self, threads: Sequence[PythonThread], most_frames: int) -> list[LockSighting]:
-        found: list[LockSighting] = []
+    def locks(self, threads: Sequence[PythonThread], most_frames: int) -> list[LockReference]:
+        found: list[LockReference] = []
 
         def add(tid: int, address: int, depth: int, name: bytes, is_held: bool) -> None:
-            found.append(LockSighting(tid, address, depth, decode_text(name), is_held))
+            found.append(LockReference(tid, address, depth, decode_text(name), is_held))
 
         array = (PythonThread * len(threads))(*threads)
         _library().locks(self._handle, array, len(threads), most_frames, _AddLock(add))

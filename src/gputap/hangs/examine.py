@@ -1,84 +1,109 @@
-"""Looks at one process, and fills in the answer as it goes."""
+"""Examines one process, and fills in its result step by step."""
 
+import asyncio
 import time
+from functools import partial
 
+from gputap.hangs.background import in_background
+from gputap.hangs.idle_threads import idle_in
 from gputap.hangs.process.activity import Activity, watch
-from gputap.hangs.process.stacks import SYSTEM_LIBRARY, Camera, Snapshot, glance, is_in
+from gputap.hangs.process.frames import origin_of, own_frame
+from gputap.hangs.process.sources import source_texts
+from gputap.hangs.process.stacks import Snapshot, StackReader, quick_snapshot
 from gputap.hangs.process.syscalls import SystemCall
 from gputap.hangs.process.target import Target
 from gputap.hangs.results import HungProcess, HungThread, StackFrame
-from gputap.hangs.turns import Steps
-from gputap.hangs.waits.classifier import Waits
-from gputap.hangs.waits.gpu_calls import callers_state
-from gputap.model import Frame
-from gputap.store.stacks import own_python_line
+from gputap.hangs.waits.classifier import WaitClassifier
+from gputap.hangs.waits.gpu_calls import caller_stack_bytes
 
 _WATCH_S, _SECOND_WATCH_S = 0.6, 0.3
-_SYSTEM_HEADERS = ("/usr/include/", "/usr/lib/")
 
 
-def examine(process: HungProcess) -> Steps[None]:
-    """What is quick to learn comes first, in case time runs out."""
+async def examine(process: HungProcess) -> None:
+    """What is quick to read comes first, in case time runs out."""
     with Target(process.pid, process.notes) as target:
         start = time.monotonic_ns()
-        activities = yield from watch(target, list(target.own_ids), _WATCH_S)
+        activities = await watch(target, list(target.own_ids), _WATCH_S)
         process.watched_ns = time.monotonic_ns() - start
         target.find_gil_holders()
-        yield from Examination(target, activities).fill(process.threads)
+        examination = Examination(target, activities, process.threads)
+        examination.read_python_stacks()
+        await examination.read_source_lines()
+        await examination.read_native_stacks()
+        await examination.read_source_lines()
 
 
 class Examination:
-    def __init__(self, target: Target, activities: dict[int, Activity]) -> None:
+    def __init__(
+        self, target: Target, activities: dict[int, Activity], threads: list[HungThread]
+    ) -> None:
         self._target = target
         self._activities = activities
-        self._waits = Waits(target)
+        self._threads = threads
+        self._tids = sorted(activities, key=lambda tid: (tid != target.pid, tid))
+        self._classifier = WaitClassifier(target)
+        self._source_texts: dict[str, str | None] = {}
+        threads.extend(self._without_stack(tid) for tid in self._tids)
 
-    def fill(self, threads: list[HungThread]) -> Steps[None]:
-        target = self._target
-        tids = sorted(self._activities, key=lambda tid: (tid != target.pid, tid))
-        threads += [self._listed(tid) for tid in tids]
-        for position, tid in enumerate(tids):
-            threads[position] = self._described(tid, glance(target, tid))
+    def read_python_stacks(self) -> None:
+        for position, tid in enumerate(self._tids):
+            self._threads[position] = self._with_stack(tid, quick_snapshot(self._target, tid))
 
-        # Naming native frames takes seconds in a large program.
-        yield 0
-        camera, recent = Camera(target), {}
-        for position, tid in enumerate(tids):
-            yield 0
-            snapshot = camera.take(tid, self._activities[tid])
-            thread = self._described(tid, snapshot)
-            is_awake = thread.state in ("running", "polling")
-            is_in_gpu_call = is_awake and thread.wait_kind == "gpu"
-            if is_in_gpu_call and (yield from self._stays(camera, tid, snapshot)):
-                thread.state = "spinning" if thread.state == "running" else "blocked"
-            elif is_awake and thread.blocked_by and not thread.has_timeout:
-                recent[tid] = thread, snapshot.call
-            threads[position] = thread
+    async def read_source_lines(self) -> None:
+        sources = {t.source for t in self._threads if t.source and not t.idle_in}
+        if unread := sources - self._source_texts.keys():
+            # The files may be on the file system that hangs the process.
+            reading = in_background(partial(source_texts, self._target.live_id, unread))
+            await asyncio.wait([asyncio.wrap_future(reading)], timeout=_SECOND_WATCH_S)
+            self._source_texts |= reading.result() if reading.done() else dict.fromkeys(unread)
+        for thread in self._threads:
+            thread.source_text = self._source_texts.get(thread.source or "")
 
-        # A thread that was held has to run to get back into its call, which is no progress.
-        patience = time.monotonic() + _SECOND_WATCH_S
-        for tid in recent:
-            while SystemCall.read(target.pid, tid) is None and time.monotonic() < patience:
-                yield 0.001
-        # These may have met their lock only while we watched.
-        later = yield from watch(target, recent, _SECOND_WATCH_S if recent else 0)
-        for tid, again in later.items():
-            thread, call = recent[tid]
-            if again.state == "blocked" and SystemCall.read(target.pid, tid) == call:
+    async def read_native_stacks(self) -> None:
+        """Symbolizing takes seconds in a large program, so other processes run between threads."""
+        reader = StackReader(self._target)
+        newly_blocked = {}
+        for position, tid in enumerate(self._tids):
+            await asyncio.sleep(0)
+            snapshot = reader.read(tid, self._activities[tid])
+            thread = self._with_stack(tid, snapshot)
+            if thread.state in ("running", "polling"):
+                if thread.wait_kind == "gpu" and await self._is_in_same_call(reader, tid, snapshot):
+                    thread.state = "spinning" if thread.state == "running" else "blocked"
+                    thread.idle_in = None
+                elif thread.blocked_by and not thread.has_timeout:
+                    newly_blocked[tid] = thread, snapshot.call
+            self._threads[position] = thread
+        if newly_blocked:
+            await self._confirm_blocked(newly_blocked)
+
+    async def _confirm_blocked(
+        self, threads: dict[int, tuple[HungThread, SystemCall | None]]
+    ) -> None:
+        """These woke during the first watch, but may have blocked on their lock since."""
+        pid = self._target.pid
+        # A thread that we stopped has to run to restart its system call, which is no progress.
+        deadline = time.monotonic() + _SECOND_WATCH_S
+        for tid in threads:
+            while SystemCall.read(pid, tid) is None and time.monotonic() < deadline:
+                await asyncio.sleep(0.001)
+        for tid, activity in (await watch(self._target, threads, _SECOND_WATCH_S)).items():
+            thread, call = threads[tid]
+            if activity.state == "blocked" and SystemCall.read(pid, tid) == call:
                 thread.state = "blocked"
 
-    def _stays(self, camera: Camera, tid: int, before: Snapshot) -> Steps[bool]:
+    async def _is_in_same_call(self, reader: StackReader, tid: int, before: Snapshot) -> bool:
         """A GPU runtime spins or polls while it waits, so being awake there is no progress."""
         target, activity = self._target, self._activities[tid]
         if activity.has_moved:
             return False
-        state = callers_state(target, before)
-        again = (yield from watch(target, [tid], _SECOND_WATCH_S)).get(tid)
-        if again is None or again.python_places != activity.python_places:
+        stack_bytes = caller_stack_bytes(target, before)
+        again = (await watch(target, [tid], _SECOND_WATCH_S)).get(tid)
+        if again is None or again.python_stacks != activity.python_stacks:
             return False
-        return callers_state(target, camera.take(tid, activity)) == state
+        return caller_stack_bytes(target, reader.read(tid, activity)) == stack_bytes
 
-    def _listed(self, tid: int) -> HungThread:
+    def _without_stack(self, tid: int) -> HungThread:
         target = self._target
         return HungThread(
             system_tid=target.own_ids[tid],
@@ -88,24 +113,20 @@ class Examination:
             is_main=tid == target.pid,
         )
 
-    def _described(self, tid: int, snapshot: Snapshot) -> HungThread:
-        target, thread, frames = self._target, self._listed(tid), snapshot.merged()
-        thread.stack = [StackFrame(f.function, f.source, f.module, f.kind) for f in frames[::-1]]
-        thread.has_native_stack, thread.source = bool(snapshot.places), _own_line(frames)
-        if wait := self._waits.of(tid, snapshot):
+    def _with_stack(self, tid: int, snapshot: Snapshot) -> HungThread:
+        thread, frames = self._without_stack(tid), snapshot.merged()
+        thread.stack = [
+            StackFrame(frame.function, frame.source, frame.module, frame.kind, origin_of(frame))
+            for frame in reversed(frames)
+        ]
+        thread.has_native_stack = bool(snapshot.places)
+        if frame := own_frame(frames):
+            thread.source = frame.source
+            thread.source_text = self._source_texts.get(frame.source or "")
+        if wait := self._classifier.classify(tid, snapshot):
             thread.waiting_for, thread.wait_kind = wait.text, wait.kind
-            thread.blocked_by = target.own_ids[wait.owner] if wait.owner else None
+            thread.blocked_by = self._target.own_ids[wait.owner] if wait.owner else None
             thread.is_inferred, thread.has_timeout = wait.is_inferred, wait.has_timeout
+            thread.gpu_call = wait.gpu_call
+        thread.idle_in = idle_in(thread, snapshot.call)
         return thread
-
-
-def _own_line(frames: list[Frame]) -> str | None:
-    native = (
-        frame
-        for frame in reversed(frames)
-        if frame.file
-        and not frame.file.startswith(_SYSTEM_HEADERS)
-        and not is_in(SYSTEM_LIBRARY, frame)
-    )
-    found = own_python_line(frames) or next(native, None)
-    return found.source if found else None

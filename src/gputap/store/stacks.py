@@ -20,10 +20,14 @@ _LIBRARY_FILE = re.compile(r"(site|dist)-packages/|/lib(64)?/python3\.\d+t?/|^<f
 _HAS_STACK = "call_stack_id IS NOT NULL"
 
 
+def is_library_file(path: str) -> bool:
+    return _LIBRARY_FILE.search(path) is not None
+
+
 def own_python_line(frames: Sequence[Frame]) -> Frame | None:
     """The innermost Python frame of the program's own code, else of any code."""
     python = [frame for frame in reversed(frames) if frame.kind in ("python", "inferred")]
-    own = (frame for frame in python if not _LIBRARY_FILE.search(frame.file or ""))
+    own = (frame for frame in python if not is_library_file(frame.file or ""))
     return next(own, python[0] if python else None)
 
 

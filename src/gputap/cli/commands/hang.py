@@ -5,18 +5,15 @@ has not finished. Given several, it names the one that differs.
 """
 
 import argparse
-import os
 
 import gputap
 from gputap.cli.output import add_json_option, print_result
-
-_LEAST_TIME_S = 3.0
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("pids", nargs="+", type=int, metavar="PID", help="a running process")
     parser.add_argument(
-        "--all", action="store_true", help="show every frame, and also processes that are alike"
+        "--all", action="store_true", help="show idle threads, every frame, and every process"
     )
     parser.add_argument(
         "--timeout",
@@ -29,11 +26,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from gputap.capture import proc
-
-    # Starting counts too, but a slow start must leave time to look.
-    started = proc.Stat.read(os.getpid())
-    spent = (proc.now() - started.start_ns) / 1e9 if started else 0
-    timeout = max(arguments.timeout - spent, min(arguments.timeout, _LEAST_TIME_S))
-    print_result(gputap.hang(arguments.pids, timeout=timeout), arguments, shows_all=arguments.all)
+    found = gputap.hang(arguments.pids, timeout=arguments.timeout, counts_start_up=True)
+    print_result(found, arguments, shows_all=arguments.all)
     return 0

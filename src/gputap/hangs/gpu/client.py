@@ -1,10 +1,9 @@
-"""Asks the `gputap run` that records a process what its GPU has still to do."""
+"""Asks the `gputap run` that records a process which GPU work is unfinished."""
 
 import json
 import socket
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from gputap.capture import proc
 from gputap.capture.collect.finishing import finish_spools
@@ -12,10 +11,10 @@ from gputap.capture.launch.environment import COLLECTOR
 from gputap.capture.launch.listener import QUESTION
 from gputap.errors import GputapError
 from gputap.hangs.gpu.pending import Pending, pending_in
+from gputap.hangs.gpu.protocol import Reply
 from gputap.spool.folder import Spool
 from gputap.store.reader import read_database
 
-_ANSWER_WAIT_S = 2.5
 # What can be ingested in about a second.
 _NEWEST_BYTES = 4 << 20
 _NOTES = {
@@ -24,39 +23,39 @@ _NOTES = {
 }
 
 
-def pending_work(pid: int) -> Pending | None:
+def pending_work(pid: int, timeout: float) -> Pending | None:
     """None if no `gputap run` records the process. It never waits for the GPU."""
     if not (collector := proc.environment(pid).get(COLLECTOR)):
         return None
     root = Path(f"/proc/{pid}/root")
     try:
-        if not (answer := _ask(f"{root}{collector}", pid)):
+        if not (reply := _request(f"{root}{collector}", pid, timeout)):
             return None
-        found = Pending(is_busy=True) if answer["outcome"] == "busy" else _read(root, answer)
+        found = Pending(is_busy=True) if reply["outcome"] == "busy" else _read(root, reply)
     except (FileNotFoundError, ConnectionRefusedError):
         return None
     except (GputapError, OSError) as error:
         return Pending(notes=[f"its recording could not be read: {error}"])
-    if note := _NOTES.get(answer["outcome"]):
+    if note := _NOTES.get(reply["outcome"]):
         found.notes.append(note)
-    if answer["saved_in"]:
-        found.notes.append(f"the flight recording is being saved in {answer['saved_in']}")
+    if reply["saved_in"]:
+        found.notes.append(f"the flight recording is being saved in {reply['saved_in']}")
     return found
 
 
-def _ask(path: str, pid: int) -> Any:
-    inner_pid = (proc.status(pid).get("NSpid") or str(pid)).split()[-1]
+def _request(path: str, pid: int, timeout: float) -> Reply | None:
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as connection:
-        connection.settimeout(_ANSWER_WAIT_S)
+        connection.settimeout(timeout)
         connection.connect(path)
-        connection.send(QUESTION + inner_pid.encode())
-        return json.loads(connection.recv(1 << 16) or "null")
+        connection.send(QUESTION + str(proc.own_id(pid, pid)).encode())
+        reply: Reply | None = json.loads(connection.recv(1 << 16) or "null")
+        return reply
 
 
-def _read(root: Path, answer: dict[str, Any]) -> Pending:
+def _read(root: Path, reply: Reply) -> Pending:
     with tempfile.TemporaryDirectory() as scratch:
-        spool = Spool(Path(f"{root}{answer['spool']}")).copy_to(Path(scratch), _NEWEST_BYTES)
+        spool = Spool(Path(f"{root}{reply['spool']}")).copy_to(Path(scratch), _NEWEST_BYTES)
         now_ns = spool.state().time_ns
         for path in finish_spools([spool]):
-            return pending_in(read_database(path)[0], answer["asked_ns"], now_ns)
+            return pending_in(read_database(path)[0], reply["asked_ns"], now_ns)
     return Pending()

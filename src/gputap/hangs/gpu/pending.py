@@ -2,12 +2,13 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from gputap.analysis.graph.calls import read_calls, split_regions
 from gputap.analysis.graph.roles import LEGACY_STREAM, NULL_STREAM, PER_THREAD_STREAM, Role
-from gputap.hangs.results import PendingWork
+from gputap.hangs.results import PendingWork, WorkKind
 from gputap.model import NULL, format_duration
 from gputap.store.columns import look_up
 from gputap.store.kernel_names import truncate
@@ -16,33 +17,45 @@ from gputap.store.reader import ProcessTrace
 _LAUNCHES = (Role.LAUNCH, Role.GRAPH_LAUNCH)
 _WAIT_FOR_STREAM = (*_LAUNCHES, Role.ASYNC_COPY, Role.BLOCKING_COPY, Role.STREAM_SYNC)
 _WAIT_FOR_DEVICE = (Role.DEVICE_SYNC, Role.FREE)
-_EVENT = "an event recorded on"
+_SUCCESS = ("cudaSuccess", "CUDA_SUCCESS", "hipSuccess", "ncclSuccess")
 
 
 @dataclass(frozen=True)
-class Chain:
+class BlockedCall:
     system_tid: int
     call: str
     blocked_ns: int
     text: str
+    """The call, and the chain of streams and events from it to the unfinished work."""
 
 
 @dataclass
 class Pending:
     work: list[PendingWork] = field(default_factory=list)
     """Oldest first."""
-    chains: list[Chain] = field(default_factory=list)
+    blocked_calls: list[BlockedCall] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     is_busy: bool = False
     """Work is still being issued or ending."""
 
 
+class _Link(NamedTuple):
+    """One step of a dependency chain: a stream, or an event that was recorded on it."""
+
+    kind: Literal["stream", "event"]
+    stream: Hashable
+
+    def __str__(self) -> str:
+        stream = f"stream {self.stream}"
+        return stream if self.kind == "stream" else f"an event recorded on {stream}"
+
+
 @dataclass(frozen=True)
 class _Cause:
-    """What holds a stream up: its own work, or that of the streams in `way`."""
+    """What blocks a stream: its own work, or work at the end of `chain`."""
 
     work: PendingWork
-    way: tuple[str, ...] = ()
+    chain: tuple[_Link, ...] = ()
 
 
 def pending_in(process: ProcessTrace, asked_ns: int, now_ns: int) -> Pending:
@@ -51,7 +64,7 @@ def pending_in(process: ProcessTrace, asked_ns: int, now_ns: int) -> Pending:
 
 
 class _Replay:
-    """Goes through the calls in order, keeping for each stream and event what holds it up."""
+    """Replays the calls in order, tracking what blocks each stream and event."""
 
     def __init__(self, process: ProcessTrace, asked_ns: int, now_ns: int) -> None:
         self._process, self._asked_ns, self._now_ns = process, asked_ns, now_ns
@@ -62,7 +75,7 @@ class _Replay:
             "gputap_call", calls.event_id, *facts
         )
         codes = process.string_codes(result)
-        failures = [c for c in np.unique(codes) if "success" not in process.names[c].lower()]
+        failures = [code for code in np.unique(codes) if process.names[code] not in _SUCCESS]
         self._has_effect = (is_captured != 1) & ((result == NULL) | ~np.isin(codes, failures))
         done = np.concatenate([process.kernels.stack_id, process.copies.stack_id])
         self._is_done = np.isin(np.arange(len(calls)), calls.find(done))
@@ -77,12 +90,12 @@ class _Replay:
             if row >= 0 and calls.role[row] != Role.GRAPH_LAUNCH:
                 self._by_handle[int(calls.stream[row])] = report["stream_id"]
         stack_ids, streams = tables.integers("gputap_sync", "stack_id", "stream_id")
-        self._told_stream = look_up(stack_ids, streams, calls.stack_id)
+        self._reported_stream = look_up(stack_ids, streams, calls.stack_id)
         self._last_stream: dict[tuple[int, int], int] = {}
         self._queues: dict[Hashable, list[PendingWork]] = {}
         self._causes: dict[Hashable, _Cause] = {}
         self._events: dict[int, _Cause | None] = {}
-        self._chains: list[Chain] = []
+        self._blocked_calls: list[BlockedCall] = []
 
     def run(self) -> Pending:
         is_pending = np.isin(self._calls.role, _LAUNCHES) & self._has_effect & ~self._is_done
@@ -94,62 +107,67 @@ class _Replay:
         earlier = [self._work(None, report) for report in self._reports.get(-1, ())]
         issued = [work for queue in self._queues.values() for work in queue]
         issued.sort(key=lambda work: -(work.age_ns or 0))
-        return Pending([w for w in earlier if w.state == "unfinished"] + issued, self._chains)
+        return Pending(
+            [w for w in earlier if w.state == "unfinished"] + issued, self._blocked_calls
+        )
 
     def _follow(self, row: int, is_pending: bool) -> None:
         role, event, stream = self._calls.role[row], int(self._calls.event[row]), self._stream(row)
         if self._is_open[row] == 1:
             self._explain(row, stream)
         elif role == Role.STREAM_SYNC or self._is_done[row]:
-            self._forget(stream)
+            self._mark_complete(stream)
         elif role == Role.DEVICE_SYNC:
             for key in list(self._queues):
-                self._forget(key)
+                self._mark_complete(key)
         if is_pending:
             issued = [self._work(row, report) for report in self._reports.get(row, [None])]
             self._queues.setdefault(stream, []).extend(issued)
             self._causes[stream] = self._cause(stream) or _Cause(issued[0])
         elif role == Role.RECORD:
             cause = self._cause(stream)
-            step = f"{_EVENT} {self._name(stream)}"
-            self._events[event] = cause and _Cause(cause.work, (step, *cause.way))
+            link = _Link("event", stream)
+            self._events[event] = _Cause(cause.work, (link, *cause.chain)) if cause else None
         elif role == Role.STREAM_WAIT and (cause := self._cause(stream) or self._of_event(event)):
             self._causes[stream] = cause
 
     def _explain(self, row: int, stream: Hashable) -> None:
-        role, cause, step = self._calls.role[row], None, list[str]()
+        role = self._calls.role[row]
+        cause: _Cause | None = None
+        chain: list[_Link] = []
         if role == Role.EVENT_SYNC:
             cause = self._of_event(int(self._calls.event[row]))
         elif role in _WAIT_FOR_STREAM:
-            cause, step = self._cause(stream), [self._name(stream)]
+            cause = self._cause(stream)
+            chain.append(_Link("stream", stream))
         elif role in _WAIT_FOR_DEVICE and self._causes:
             key, cause = max(self._causes.items(), key=lambda item: item[1].work.age_ns or 0)
-            step = [self._name(key)]
+            chain.append(_Link("stream", key))
         if cause:
             call = self._process.names[self._calls.name[row]]
-            steps = [*step, *cause.way]
-            way = ", which waits for ".join(steps)
-            link = " after " if steps[-1].startswith(_EVENT) else ", which is at "
+            chain += cause.chain
+            links = ", which waits for ".join(map(str, chain))
+            joint = " after " if chain[-1].kind == "event" else ", which is at "
             thread = self._process.threads[int(self._calls.threads[self._calls.thread[row]])]
-            text = f"waits in {call} for {way}{link}{cause.work.text}"
+            text = f"{call} for {links}{joint}{cause.work.text}"
             blocked_ns = self._now_ns - int(self._calls.start[row])
-            self._chains.append(Chain(thread.system_tid, call, blocked_ns, text))
+            self._blocked_calls.append(BlockedCall(thread.system_tid, call, blocked_ns, text))
 
     def _cause(self, stream: Hashable) -> _Cause | None:
         if stream in self._causes:
             return self._causes[stream]
         for other, cause in self._causes.items():
             if {self._kind(stream), self._kind(other)} == {"legacy", "blocking"}:
-                return _Cause(cause.work, (self._name(other), *cause.way))
+                return _Cause(cause.work, (_Link("stream", other), *cause.chain))
         return None
 
     def _of_event(self, event: int) -> _Cause | None:
         cause = self._events.get(event)
         return cause if cause and self._is_pending(cause.work) else None
 
-    def _forget(self, stream: Hashable) -> None:
+    def _mark_complete(self, stream: Hashable) -> None:
         """All that the stream held has ended, and so has what it waited for."""
-        # The runtime's word outranks ours: the call may have been about another device.
+        # The runtime's report overrides our inference: the call may have been about another device.
         if not (cause := self._causes.get(stream)) or cause.work.state == "unfinished":
             return
         self._queues.pop(stream, None)
@@ -167,24 +185,21 @@ class _Replay:
         handle, thread = int(calls.stream[row]), int(calls.thread[row])
         handle = NULL_STREAM if handle == LEGACY_STREAM else handle
         # A default stream's handle means another stream on each device or thread.
-        user = (handle, thread if handle in (NULL_STREAM, PER_THREAD_STREAM) else -1)
-        if self._told_stream[row] != NULL:
-            self._last_stream[user] = int(self._told_stream[row])
+        key = (handle, thread if handle in (NULL_STREAM, PER_THREAD_STREAM) else -1)
+        if self._reported_stream[row] != NULL:
+            self._last_stream[key] = int(self._reported_stream[row])
         elif row in self._reports and calls.role[row] != Role.GRAPH_LAUNCH:
-            self._last_stream[user] = self._reports[row][0]["stream_id"]
-        return self._last_stream.get(user, self._by_handle.get(handle, hex(handle)))
+            self._last_stream[key] = self._reports[row][0]["stream_id"]
+        return self._last_stream.get(key, self._by_handle.get(handle, hex(handle)))
 
     def _kind(self, stream: Hashable) -> str | None:
         return self._streams[stream]["kind"] if stream in self._streams else None
 
-    @staticmethod
-    def _name(stream: Hashable) -> str:
-        return f"stream {stream}"
-
     def _work(self, row: int | None, report: dict[str, int] | None) -> PendingWork:
         process, calls = self._process, self._calls
         kernel = report["kernel_name_id"] if report else self._kernel[row]
-        if kernel not in (None, NULL):
+        has_kernel = kernel not in (None, NULL)
+        if has_kernel:
             name = process.names[process.string_codes(np.array([kernel]))[0]]
         else:
             name = "a copy" if row is None else process.names[calls.name[row]]
@@ -194,9 +209,9 @@ class _Replay:
             age_ns = self._now_ns - int(calls.start[row])
             frame = process.stacks.python_line(int(self._stack[row]))
             source = frame.source if frame else None
-            text += f", launched {format_duration(age_ns)} ago" + (
-                f" at {source}" if source else ""
-            )
+            text += f", launched {format_duration(age_ns)} ago"
+            if source:
+                text += f" at {source}"
         is_fresh = report is not None and report["seen"] >= self._asked_ns
         if report is None:
             text += " (not known to have ended)"
@@ -212,4 +227,16 @@ class _Replay:
             age_ns=age_ns,
             source=source,
             text=text,
+            kind=self._work_kind(row, has_kernel),
         )
+
+    def _work_kind(self, row: int | None, has_kernel: bool) -> WorkKind:
+        if has_kernel:
+            return "kernel"
+        if row is None:
+            return "memory"
+        if self._calls.role[row] == Role.GRAPH_LAUNCH:
+            return "graph"
+        # Memsets have the role of a launch.
+        is_memset = "Memset" in self._process.names[self._calls.name[row]]
+        return "kernel" if self._calls.role[row] == Role.LAUNCH and not is_memset else "memory"

@@ -1,4 +1,4 @@
-"""usage: snapshot SPOOL FOLDER   Saves what a flight recorder holds now, while it runs on."""
+"""usage: save_flight SPOOL FOLDER   Saves a flight recorder's window while it keeps recording."""
 
 import sys
 from pathlib import Path

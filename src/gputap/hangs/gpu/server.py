@@ -1,4 +1,4 @@
-"""The part of `run` that serves `gputap hang`, and calls it when the program stops getting on."""
+"""The part of `run` that serves `gputap hang`, and runs it when the program makes no progress."""
 
 import json
 import socket
@@ -14,30 +14,33 @@ from gputap.capture import proc
 from gputap.capture.collect.collector import Collector
 from gputap.capture.collect.tap import WORKER_THREAD, Tap
 from gputap.capture.launch.listener import Listener
+from gputap.hangs.gpu.protocol import Outcome, Reply
 from gputap.model import SNAPSHOT_FOLDER, format_duration
 
-_PROBE_WAIT_NS = 10**9
-# Asking the runtime costs the times of the work in flight, so a busy program is not asked.
-_STILL_NS = 600_000_000
+_PROBE_TIMEOUT_NS = 10**9
+# A probe forces a flush, which loses the times of work in flight. So only a program that has made
+# no progress for this long is probed.
+_STALL_NS = 600_000_000
 _SAME_SNAPSHOT_NS = 5 * 10**9
 
 
 @dataclass
-class _Inquiry:
+class _Request:
     tap: Tap
     connection: socket.socket
     asked_ns: int
     probed_ns: int | None = None
-    bell: int = 0
+    sequence: int = 0
+    """The number of the command that asked the agent for the probe."""
 
 
 class HangServer:
-    """No step waits, since the collector must go on draining."""
+    """No step blocks, since the collector must keep draining the program's buffers."""
 
     def __init__(self, collector: Collector, listener: Listener, hang_after: float | None) -> None:
         self._collector, self._listener = collector, listener
-        self._patience_ns = int(hang_after * 1e9) if hang_after else None
-        self._open: list[_Inquiry] = []
+        self._hang_after_ns = int(hang_after * 1e9) if hang_after else None
+        self._open: list[_Request] = []
         self._reported: dict[int, int] = {}
         self._helpers: list[subprocess.Popen[bytes]] = []
         self._snapshot: tuple[Path, int] | None = None
@@ -46,47 +49,51 @@ class HangServer:
         while self._listener.questions:
             pid, connection = self._listener.questions.pop()
             if tap := self._collector.taps.get(pid):
-                self._open.append(_Inquiry(tap, connection, proc.now()))
+                self._open.append(_Request(tap, connection, proc.now()))
             else:
                 connection.close()
-        self._open = [inquiry for inquiry in self._open if not self._advance(inquiry)]
+        self._open = [request for request in self._open if not self._advance(request)]
         self._helpers = [helper for helper in self._helpers if helper.poll() is None]
-        if self._patience_ns:
-            self._notice_stalls(self._patience_ns)
+        if self._hang_after_ns:
+            self._report_stalls(self._hang_after_ns)
 
     def close(self) -> None:
-        for inquiry in self._open:
-            inquiry.connection.close()
+        for request in self._open:
+            request.connection.close()
         for helper in self._helpers:
             helper.wait()
 
-    def _advance(self, inquiry: _Inquiry) -> bool:
-        """Returns whether it is over."""
-        tap, channel, now = inquiry.tap, inquiry.tap.channel, proc.now()
+    def _advance(self, request: _Request) -> bool:
+        """Returns whether the request is finished."""
+        tap, channel, now = request.tap, request.tap.channel, proc.now()
         if channel is None:
-            inquiry.connection.close()
+            request.connection.close()
             return True
-        if inquiry.probed_ns is None:
-            is_still = now - min(tap.progress_ns, _oldest_open_call(channel)) > _STILL_NS
-            if not is_still and now - inquiry.asked_ns < _STILL_NS:
+        if request.probed_ns is None:
+            is_stalled = now - min(tap.progress_ns, _oldest_open_call(channel)) > _STALL_NS
+            if not is_stalled and now - request.asked_ns < _STALL_NS:
                 return False
-            if not is_still or not proc.threads_named(tap.pid, WORKER_THREAD):
-                return self._answer(inquiry, "idle" if is_still else "busy")
+            if not is_stalled or not proc.threads_named(tap.pid, WORKER_THREAD):
+                return self._reply(request, "idle" if is_stalled else "busy")
             channel[Word.PROBE_ASKED] = 1
-            inquiry.probed_ns, inquiry.bell = now, channel.ring()
-        if channel[Word.SERVED] >= inquiry.bell:
-            return self._answer(inquiry, "probed")
-        return now - inquiry.probed_ns > _PROBE_WAIT_NS and self._answer(inquiry, "unanswered")
+            request.probed_ns, request.sequence = now, channel.ring()
+        if channel[Word.SERVED] >= request.sequence:
+            return self._reply(request, "probed")
+        if now - request.probed_ns > _PROBE_TIMEOUT_NS:
+            return self._reply(request, "unanswered")
+        return False
 
-    def _answer(self, inquiry: _Inquiry, outcome: str) -> bool:
-        tap = inquiry.tap
+    def _reply(self, request: _Request, outcome: Outcome) -> bool:
+        tap = request.tap
         tap.checkpoint()
-        answer = {"outcome": outcome, "asked_ns": inquiry.asked_ns, "saved_in": None}
-        with inquiry.connection, suppress(OSError):
-            answer["spool"] = str(tap.spool.path)
-            if self._collector.options.flight:
-                answer["saved_in"] = str(self._save(tap))
-            inquiry.connection.send(json.dumps(answer).encode())
+        with request.connection, suppress(OSError):
+            reply = Reply(
+                outcome=outcome,
+                asked_ns=request.asked_ns,
+                spool=str(tap.spool.path),
+                saved_in=str(self._save(tap)) if self._collector.options.flight else None,
+            )
+            request.connection.send(json.dumps(reply).encode())
         return True
 
     def _save(self, tap: Tap) -> Path:
@@ -97,15 +104,17 @@ class HangServer:
         self._start("gputap.hangs.gpu.save_flight", tap.spool.path, folder)
         return folder
 
-    def _notice_stalls(self, patience_ns: int) -> None:
+    def _report_stalls(self, hang_after_ns: int) -> None:
         last = {pid: t.progress_ns for pid, t in self._collector.taps.items() if t.progress_ns}
-        still = {pid: proc.now() - since for pid, since in last.items()}
-        if not any(still[p] > patience_ns and self._reported.get(p) != last[p] for p in last):
+        stalled_ns = {pid: proc.now() - since for pid, since in last.items()}
+        if not any(
+            stalled_ns[p] > hang_after_ns and self._reported.get(p) != last[p] for p in last
+        ):
             return
         # The ranks of a job stop at nearly one time, and are best compared in one report.
-        stalled = {pid: last[pid] for pid in last if still[pid] > patience_ns // 2}
+        stalled = {pid: last[pid] for pid in last if stalled_ns[pid] > hang_after_ns // 2}
         self._reported |= stalled
-        self._collector.say(f"no progress for {format_duration(patience_ns)}:")
+        self._collector.say(f"no progress for {format_duration(hang_after_ns)}:")
         self._start("gputap", "hang", *stalled)
 
     def _start(self, module: str, *arguments: object) -> None:

@@ -1,4 +1,4 @@
-"""Takes a thread's stacks as of one moment, without stopping it wherever that can be done."""
+"""Reads a thread's Python and native stacks at one moment, stopping it only if it must."""
 
 import os
 import posixpath
@@ -12,25 +12,23 @@ from pathlib import Path
 from gputap._native.pystack import PythonFrame
 from gputap._native.unwind import Place, Unwinder
 from gputap.hangs.process.activity import Activity
+from gputap.hangs.process.frames import SYSTEM_LIBRARY
 from gputap.hangs.process.polled import polled_by
-from gputap.hangs.process.stopper import Holder
+from gputap.hangs.process.stopper import ThreadStopper
 from gputap.hangs.process.syscalls import SystemCall
 from gputap.hangs.process.target import Target
 from gputap.model import Frame
 from gputap.symbols.cpu.merge import EVALUATOR, merge_stacks
 from gputap.symbols.cpu.names import frames_at
 
-SYSTEM_LIBRARY = re.compile(
-    r"(libc|libpthread|librt|libstdc\+\+|libgcc_s|ld-linux|libgputap_\w+)[.-].*|\[vdso\]"
-)
 _INTERPRETER = re.compile(r"(lib)?python3?[\d.]*[dt]*(\.so.*)?")
 _UNKNOWN_CALLERS = Frame("(callers unknown)", kind="native")
 _UNMATCHED = Frame("(the native stack, which could not be merged)", kind="native")
-_TRIES = 20
-# A stop that meets a thread on its way into a long write would cut that write short.
-_MOST_SLEEPS_TO_STOP = 5
-# Indexing debug information takes about a second for this much.
-_LARGEST_FOR_LINES = 64 << 20
+_ATTEMPTS = 20
+# A stop that catches a thread entering a long write would make that a short write.
+_MAX_SLEEPS_TO_STOP = 5
+# Indexing the debug information of a file of this size takes about a second.
+_MAX_BYTES_FOR_LINES = 64 << 20
 
 
 @dataclass
@@ -71,46 +69,46 @@ class Snapshot:
         return merged or [*(frame for group in groups for frame in group), _UNMATCHED, *native]
 
 
-class Camera:
-    """Name a snapshot's frames before its target is closed."""
+class StackReader:
+    """Symbolize a snapshot's frames before its target is closed."""
 
     def __init__(self, target: Target) -> None:
         self._target = target
         self._unwinder = target.enter_context(closing(Unwinder(target.live_id)))
-        self._holder = target.enter_context(closing(Holder()))
+        self._stopper = target.enter_context(closing(ThreadStopper()))
 
-    def take(self, tid: int, activity: Activity) -> Snapshot:
+    def read(self, tid: int, activity: Activity) -> Snapshot:
         # Our own threads may hold locks that we need.
         may_stop = self._target.pid != os.getpid()
-        for _ in range(_TRIES):
+        for _ in range(_ATTEMPTS):
             if asleep := self._while_asleep(tid):
                 call = asleep.call
-                # The kernel shows two registers, and code with frame pointers needs a third.
+                # /proc gives only rip and rsp, and code with frame pointers also needs rbp.
                 if may_stop and not asleep.is_whole and call and self._is_resumable(call):
-                    return self._while_held(tid, call) or asleep
+                    return self._while_stopped(tid, call) or asleep
                 return asleep
-            # A stop would cut a long transfer short.
+            # A stop inside the kernel would interrupt a long read or write.
             is_working = activity.state == "running" and not activity.is_in_kernel
-            if may_stop and is_working and activity.sleeps <= _MOST_SLEEPS_TO_STOP:
-                return self._while_held(tid, None) or glance(self._target, tid)
+            if may_stop and is_working and activity.sleeps <= _MAX_SLEEPS_TO_STOP:
+                return self._while_stopped(tid, None) or quick_snapshot(self._target, tid)
             time.sleep(0.001)
-        return glance(self._target, tid)
+        return quick_snapshot(self._target, tid)
 
     def _while_asleep(self, tid: int) -> Snapshot | None:
         if (call := SystemCall.read(self._target.pid, tid)) is None:
             return None
-        taken = self._unwound(tid, call, call.registers)
-        return taken if SystemCall.read(self._target.pid, tid) == call else None
+        snapshot = self._unwind(tid, call, call.registers)
+        return snapshot if SystemCall.read(self._target.pid, tid) == call else None
 
-    def _while_held(self, tid: int, call: SystemCall | None) -> Snapshot | None:
+    def _while_stopped(self, tid: int, call: SystemCall | None) -> Snapshot | None:
         if call and SystemCall.read(self._target.pid, tid) != call:
             return None
-        with self._holder.held(tid) as registers:
+        with self._stopper.stopped(tid) as registers:
             if registers is None or (call and registers["rsp"] != call.stack_pointer):
                 return None
-            return self._unwound(tid, call, registers)
+            return self._unwind(tid, call, registers)
 
-    def _unwound(self, tid: int, call: SystemCall | None, registers: dict[str, int]) -> Snapshot:
+    def _unwind(self, tid: int, call: SystemCall | None, registers: dict[str, int]) -> Snapshot:
         python = (self._target.python_stack(tid) or [])[::-1]
         polled = polled_by(self._target, call) if call else None
         return Snapshot(python, call, *self._unwinder.unwind(tid, registers), polled)
@@ -120,20 +118,16 @@ class Camera:
         return call.is_resumable or (call.name == "read" and Path(descriptor).is_fifo())
 
 
-def glance(target: Target, tid: int) -> Snapshot:
-    """With no native stack."""
-    taken = Snapshot((target.python_stack(tid) or [])[::-1], SystemCall.read(target.pid, tid))
-    polled = polled_by(target, taken.call) if taken.call else None
-    if polled is not None and SystemCall.read(target.pid, tid) == taken.call:
-        taken.polled = polled
-    return taken
-
-
-def is_in(libraries: re.Pattern[str], frame: Frame) -> bool:
-    return libraries.fullmatch(posixpath.basename(frame.module or "")) is not None
+def quick_snapshot(target: Target, tid: int) -> Snapshot:
+    """Only the Python stack and the system call, which need no unwinding."""
+    snapshot = Snapshot((target.python_stack(tid) or [])[::-1], SystemCall.read(target.pid, tid))
+    polled = polled_by(target, snapshot.call) if snapshot.call else None
+    if polled is not None and SystemCall.read(target.pid, tid) == snapshot.call:
+        snapshot.polled = polled
+    return snapshot
 
 
 def _are_lines_wanted(place: Place) -> bool:
     name = posixpath.basename(place.file.path)
     is_system = SYSTEM_LIBRARY.fullmatch(name) or _INTERPRETER.fullmatch(name)
-    return not is_system and ".cpython-" not in name and place.file.size < _LARGEST_FOR_LINES
+    return not is_system and ".cpython-" not in name and place.file.size < _MAX_BYTES_FOR_LINES

@@ -1,4 +1,4 @@
-"""Holds a thread still for a moment, for its registers (native/inject/hold.cpp)."""
+"""Stops a thread briefly with ptrace, to read its registers (native/inject/hold.cpp)."""
 
 import subprocess
 from collections.abc import Iterator
@@ -9,26 +9,26 @@ from gputap.errors import GputapError
 from gputap.hangs.process.syscalls import parse_registers
 
 
-class Holder:
+class ThreadStopper:
     def __init__(self) -> None:
         self._helper: subprocess.Popen[bytes] | None = None
 
     @contextmanager
-    def held(self, tid: int) -> Iterator[dict[str, int] | None]:
-        """None if it cannot be stopped, as when a debugger has it."""
-        answer = self._ask(tid)
+    def stopped(self, tid: int) -> Iterator[dict[str, int] | None]:
+        """None if it cannot be stopped, as when a debugger is attached to it."""
+        reply = self._request(tid)
         try:
-            yield parse_registers(bytes.fromhex(answer)) if answer else None
+            yield parse_registers(bytes.fromhex(reply)) if reply else None
         finally:
-            self._ask(0)
+            self._request(0)
 
     def close(self) -> None:
         if self._helper:
             self._helper.communicate()
 
-    def _ask(self, tid: int) -> str:
+    def _request(self, tid: int) -> str:
         with suppress(GputapError, BrokenPipeError):
-            # In a session of its own, so that no signal for us can end it half way.
+            # In a session of its own, so that our Ctrl-C cannot kill it during a stop.
             self._helper = self._helper or subprocess.Popen(
                 [_native.built_file("gputap-hold")],
                 bufsize=0,

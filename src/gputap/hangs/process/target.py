@@ -13,7 +13,7 @@ from gputap.model import preferred_name
 
 
 class Target(ExitStack):
-    """Threads go by the ids that we see. `own_ids` has those that the process sees."""
+    """Thread ids are those of our PID namespace. `own_ids` maps them to the process's."""
 
     def __init__(self, pid: int, notes: list[str]) -> None:
         super().__init__()

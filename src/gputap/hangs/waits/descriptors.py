@@ -1,4 +1,4 @@
-"""What a descriptor leads to, and who is at its other end."""
+"""Waits on file descriptors: what each refers to, and who has a pipe's other end."""
 
 import os
 import stat
@@ -13,9 +13,9 @@ from gputap.capture import proc
 from gputap.hangs.process.syscalls import SystemCall
 from gputap.hangs.process.target import Target
 from gputap.hangs.results import WaitKind
-from gputap.hangs.waits.wait import Wait
+from gputap.hangs.waits.wait import SLEEP, Wait
 
-_MOST_SHOWN = 3
+_MAX_LISTED = 3
 _VERBS = {
     "read": "data from",
     "write": "a write to",
@@ -23,7 +23,7 @@ _VERBS = {
     "connect": "the peer of",
     "flock": "a lock on",
     "fcntl": "a lock on",
-    "fsync": "the disk, to save",
+    "fsync": "an fsync of",
     "ioctl": "the driver of",
 }
 
@@ -36,36 +36,40 @@ class Descriptors:
     def wait_of(self, call: SystemCall, name: str, polled: list[int] | None) -> Wait | None:
         if verb := _VERBS.get(name):
             kind, text = self._describe(call.integer(0))
-            return Wait(kind, f"{'room in' if (name, kind) == ('write', 'pipe') else verb} {text}")
+            if name == "write" and kind == "pipe":
+                verb = "space in"
+            return Wait(kind, f"{verb} {text}")
         if name not in ("poll", "select", "epoll_wait"):
             return None
         if polled is None:
             return Wait("file", "one of its descriptors")
         if not polled:
-            return Wait("sleep", "time to pass", has_timeout=True)
-        kinds, texts = zip(*map(self._describe, polled[:_MOST_SHOWN]), strict=True)
-        more = [f"{len(polled) - _MOST_SHOWN} more"] * (len(polled) > _MOST_SHOWN)
-        return Wait(kinds[0], "; or ".join([*texts, *more]))
+            return SLEEP
+        kinds, texts = zip(*map(self._describe, polled[:_MAX_LISTED]), strict=True)
+        text = "; or ".join(texts)
+        if len(polled) > _MAX_LISTED:
+            text += f"; or {len(polled) - _MAX_LISTED} more"
+        return Wait(kinds[0], text)
 
     def _describe(self, fd: int) -> tuple[WaitKind, str]:
         link = Path(f"/proc/{self._target.live_id}/fd/{fd}")
         which = "standard input" if fd == 0 else f"descriptor {fd}"
         try:
-            leads_to, is_read = _open_file(link)
+            path, is_read = _open_file(link)
         except OSError:
             return "file", f"{which}, which has been closed"
-        if leads_to.startswith("pipe:"):
-            ends = self._holders((leads_to, not is_read))
+        if path.startswith("pipe:"):
+            ends = self._holders((path, not is_read))
             other = (
-                f", whose other end is open in {' and '.join(ends[:_MOST_SHOWN])}" if ends else ""
+                f", whose other end is open in {' and '.join(ends[:_MAX_LISTED])}" if ends else ""
             )
             return "pipe", f"a pipe ({which}){other}"
-        if leads_to.startswith("socket:"):
+        if path.startswith("socket:"):
             return "socket", f"a socket ({which}){_addresses(self._sockets.get(fd))}"
-        return "file", f"{leads_to.removeprefix('anon_inode:')} ({which})"
+        return "file", f"{path.removeprefix('anon_inode:')} ({which})"
 
     def _holders(self, end: tuple[str, bool]) -> list[str]:
-        """Pipes are shared within a family. Siblings come last, since a job has many."""
+        """Only related processes are searched. Siblings come last, since a job has many."""
         pid = self._target.pid
         parent = int(proc.status(pid).get("PPid", 0))
         near = [pid]
@@ -84,7 +88,7 @@ class Descriptors:
 
 
 def _open_file(link: Path) -> tuple[str, bool]:
-    """What it leads to, and whether for reading. To look at the file itself could hang us too."""
+    """Its path, and whether it is open for reading. A stat of the file itself could hang."""
     return os.fspath(link.readlink()), bool(link.lstat().st_mode & stat.S_IRUSR)
 
 
@@ -108,9 +112,14 @@ def process_label(pid: int) -> str:
 
 
 def _addresses(connection: Any) -> str:
-    def spelled(address: Any) -> str:
-        return address if isinstance(address, str) else f"{address.ip}:{address.port}"
-
     if connection and connection.raddr:
-        return f", connected to {spelled(connection.raddr)}"
-    return f", at {spelled(connection.laddr)}" if connection and connection.laddr else ""
+        return f", connected to {_format_address(connection.raddr)}"
+    return f", at {_format_address(connection.laddr)}" if connection and connection.laddr else ""
+
+
+def _format_address(address: Any) -> str:
+    if isinstance(address, str):
+        # /proc shows the NULs that pad an abstract socket's name as "@".
+        return address.rstrip("@") if address.startswith("@") else address
+    host = f"[{address.ip}]" if ":" in address.ip else address.ip
+    return f"{host}:{address.port}"

@@ -8,7 +8,7 @@ from gputap.hangs.process.target import Target
 from gputap.hangs.waits.python_locks import PythonLocks
 from gputap.hangs.waits.wait import Wait
 
-_WAIT, _LOCK_PI, _LOCK_PI2, _COMMAND_MASK = 0, 6, 13, 0x7F
+_WAIT, _LOCK_PI, _LOCK_PI2, _COMMAND_MASK, _PRIVATE_FLAG = 0, 6, 13, 0x7F, 128
 _CONTENDED, _OWNER_MASK = 2, 0x3FFFFFFF
 _RWLOCK_FUTEXES, _RWLOCK_WRITER = 8, 24
 _BY_FUNCTION = {
@@ -16,8 +16,8 @@ _BY_FUNCTION = {
     "condition_variable": "a condition variable",
     "sem_": "a semaphore",
     "barrier": "other threads at a barrier",
-    "pthread_once": "another thread's initialisation",
-    "__cxa_guard": "another thread's initialisation",
+    "pthread_once": "another thread's initialization",
+    "__cxa_guard": "another thread's initialization",
 }
 
 
@@ -26,7 +26,7 @@ def futex_wait(
 ) -> Wait:
     address, thread = call.arguments[0], target.python_threads.get(tid)
     if target.python and thread and target.python.is_in_gil(thread, address):
-        # Its timeout only serves to ask the holder again.
+        # Its timeout only repeats the request to drop the GIL.
         return _gil(target, tid)
     functions = " ".join(frame.function for frame, _ in snapshot.leaf[-6:])
     wait = (
@@ -48,7 +48,7 @@ def _gil(target: Target, waiter: int) -> Wait:
 def _thread(target: Target, call: SystemCall) -> Wait | None:
     """pthread_join sleeps on the id in the other thread's descriptor, which the kernel clears."""
     joined = target.by_own_id(call.integer(2))
-    is_private = call.arguments[1] & 128
+    is_private = call.arguments[1] & _PRIVATE_FLAG
     if joined is None or is_private or call.integer(2) <= _CONTENDED:
         return None
     return Wait("thread", f"{target.label(joined)} to end", joined)
@@ -59,9 +59,9 @@ def _mutex(target: Target, tid: int, call: SystemCall, functions: str) -> Wait |
     word, _, owner_id, users = target.unpack("IIiI", address)
     owner = target.by_own_id(owner_id)
     is_named = any(part in functions for part in ("pthread_mutex", "mtx_lock"))
-    # In a stripped static program there are no names, only the shape.
-    has_shape = command == _WAIT and word == _CONTENDED and owner is not None and users > 0
-    if not (is_named or has_shape or command in (_LOCK_PI, _LOCK_PI2)):
+    # In a stripped static program there are no symbols, only the mutex's layout.
+    has_layout = command == _WAIT and word == _CONTENDED and owner is not None and users > 0
+    if not (is_named or has_layout or command in (_LOCK_PI, _LOCK_PI2)):
         if "lll_lock_wait" in functions:
             return Wait("mutex", f"a lock inside libc, at {address:#x}")
         return None

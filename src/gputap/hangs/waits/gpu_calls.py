@@ -1,30 +1,32 @@
-"""Recognises a call into a GPU runtime on a native stack."""
+"""Recognizes a call into a GPU runtime on a native stack."""
 
 import posixpath
 import re
 
-from gputap.hangs.process.stacks import SYSTEM_LIBRARY, Snapshot, is_in
+from gputap.hangs.process.frames import SYSTEM_LIBRARY, is_in
+from gputap.hangs.process.stacks import Snapshot
 from gputap.hangs.process.target import Target
+from gputap.hangs.waits.wait import Wait
 
 _FUNCTION = re.compile(r"(cu|cuda|cublas|cublasLt|cudnn|hip|nccl)[A-Z]\w+|hsa_\w+")
 _LIBRARY = re.compile(r"lib(cuda|cudart|cupti|nccl|rccl|amdhip64|hsa-runtime64)[.-].*")
 _SAVED_REGISTERS, _COMPARED_BYTES = 56, 1024
 
 
-def gpu_call(snapshot: Snapshot) -> str | None:
-    """Its name. None on a thread that the runtime started for itself."""
+def gpu_wait(snapshot: Snapshot) -> Wait | None:
+    """None outside a GPU call, and on a thread that the runtime started for itself."""
     if (at := _entry(snapshot)) is None:
         return None
     frame = snapshot.leaf[at][0]
     if _FUNCTION.fullmatch(frame.function):
-        return frame.function
+        return Wait("gpu", frame.function, gpu_call=frame.function)
     library = posixpath.basename(frame.module or "")
     caller = snapshot.leaf[at - 1][0].function if at else "Python"
-    return f"a call into {library}, from {caller}"
+    return Wait("gpu", f"a call into {library}, from {caller}")
 
 
-def callers_state(target: Target, snapshot: Snapshot) -> bytes | None:
-    """The stack around the GPU call. It tells a call that stays from the next one of a loop."""
+def caller_stack_bytes(target: Target, snapshot: Snapshot) -> bytes | None:
+    """The caller's part of the stack, which differs between the calls of a loop."""
     if (at := _entry(snapshot)) is None:
         return None
     caller = snapshot.native[len(snapshot.native) - len(snapshot.leaf) + at - 1][1]

@@ -8,9 +8,10 @@ from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 
-from gputap._native.pystack import LockSighting, PythonFrame
-from gputap.capture import proc
-from gputap.hangs.process.stacks import SYSTEM_LIBRARY, Snapshot, is_in
+from gputap._native.pystack import LockReference, PythonFrame
+from gputap.hangs.process.frames import SYSTEM_LIBRARY, is_in
+from gputap.hangs.process.sources import source_path
+from gputap.hangs.process.stacks import Snapshot
 from gputap.hangs.process.target import Target
 from gputap.hangs.waits.wait import Wait
 from gputap.symbols.cpu.merge import is_interpreter
@@ -20,7 +21,7 @@ _WAITING_MODULE = re.compile(
 )
 _JOINS = ("join", "_wait_for_tstate_lock")
 _FIELDS, _FIELD_BYTES = "4Q", 32
-_MOST_FRAMES = 200
+_MAX_FRAMES = 200
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 
 
@@ -42,51 +43,53 @@ class PythonLocks:
             if joined:
                 return Wait("thread", f"{self._target.label(joined)} to end", joined)
         if not top.function.endswith("wait") or not _WAITING_MODULE.fullmatch(top.file):
-            seen = [s for s in python.locks([thread], 1) if self._is_slept_on(s.address, futex)]
-            if seen:
-                return self._wait_for(tid, max(seen, key=lambda sighting: bool(sighting.name)))
-        if entered := _entered_from_outside(snapshot.python):
+            found = [s for s in python.locks([thread], 1) if self._owns_futex(s.address, futex)]
+            if found:
+                return self._wait_for(tid, max(found, key=lambda reference: bool(reference.name)))
+        if entered := _public_entry_point(snapshot.python):
             return Wait("condition", f"another thread or process, in {entered}")
         is_plain = all(is_interpreter(f) or is_in(SYSTEM_LIBRARY, f) for f, _ in snapshot.leaf)
         return Wait("python_lock", "a Python lock") if is_plain and snapshot.leaf else None
 
-    def _is_slept_on(self, lock: int, futex: int) -> bool:
-        """Until 3.13 a lock points to a semaphore. Since, a sleeper has its own, after the lock's
-        address."""
+    def _owns_futex(self, lock: int, futex: int) -> bool:
+        """Before 3.13 a lock points to a semaphore. From 3.13 each waiter has its own, in a
+        parking lot entry, right after the lock's address."""
         (parked_on,) = self._target.unpack("Q", futex - 8)
         return futex in self._target.unpack(_FIELDS, lock) or 0 <= parked_on - lock < _FIELD_BYTES
 
-    def _wait_for(self, waiter: int, lock: LockSighting) -> Wait:
-        text = f"the Python lock {f'`{lock.name}` ' if lock.name else ''}at {lock.address:#x}"
-        sightings = [seen for seen in self._everywhere if seen.address == lock.address]
+    def _wait_for(self, waiter: int, lock: LockReference) -> Wait:
+        name = f" `{lock.name}`" if lock.name else ""
+        text = f"the Python lock{name} at {lock.address:#x}"
+        references = [found for found in self._all_references if found.address == lock.address]
         # An RLock keeps its owner.
         owners = {
             self._target.by_pthread(word) for word in self._target.unpack(_FIELDS, lock.address)
         }
-        owners = owners - {None} or {self._target.by_own_id(s.tid) for s in sightings if s.is_held}
+        owners = owners - {None} or {self._target.by_own_id(s.tid) for s in references if s.is_held}
         is_inferred = not owners
         if is_inferred:
-            takers = (seen.tid for seen in sightings if self._seems_taken(seen))
-            # To take a lock twice is how a thread waits for another to release it.
-            owners = set(map(self._target.by_own_id, takers)) - {waiter}
+            acquirers = (found.tid for found in references if self._seems_acquired(found))
+            # Acquiring a lock twice is an idiom for waiting until another thread releases it.
+            owners = set(map(self._target.by_own_id, acquirers)) - {waiter}
         if len(owners) != 1 or (owner := owners.pop()) is None:
             return Wait("python_lock", f"{text}, whose owner is unknown")
         if owner == waiter:
             return Wait("python_lock", f"{text}, which it holds itself", owner)
-        held = f"{'probably ' * is_inferred}held by {self._target.label(owner)}"
-        return Wait("python_lock", f"{text}, {held}", owner, is_inferred)
+        held = "probably held" if is_inferred else "held"
+        text = f"{text}, {held} by {self._target.label(owner)}"
+        return Wait("python_lock", text, owner, is_inferred)
 
     @cached_property
-    def _everywhere(self) -> list[LockSighting]:
+    def _all_references(self) -> list[LockReference]:
         python, threads = self._target.python, list(self._target.python_threads.values())
-        return python.locks(threads, _MOST_FRAMES) if python else []
+        return python.locks(threads, _MAX_FRAMES) if python else []
 
-    def _seems_taken(self, seen: LockSighting) -> bool:
+    def _seems_acquired(self, found: LockReference) -> bool:
         """Whether, by its source, that frame has called `acquire` and not yet `release`."""
-        stack = self._target.python_stack(self._target.by_own_id(seen.tid) or 0) or []
-        if not seen.name or seen.depth >= len(stack):
+        stack = self._target.python_stack(self._target.by_own_id(found.tid) or 0) or []
+        if not found.name or found.depth >= len(stack):
             return False
-        frame = stack[seen.depth]
+        frame = stack[found.depth]
         calls = sorted(
             (node.lineno, node.func.attr)
             for node in _own_nodes(self._scope_of(frame))
@@ -94,17 +97,12 @@ class PythonLocks:
             and isinstance(node.func, ast.Attribute)
             and node.func.attr in ("acquire", "release")
             and (node.end_lineno or 0) < frame.line
-            and ast.unparse(node.func.value) == seen.name
+            and ast.unparse(node.func.value) == found.name
         )
         return bool(calls) and calls[-1][1] == "acquire"
 
     def _scope_of(self, frame: PythonFrame) -> ast.AST:
-        pid = self._target.live_id
-        is_absolute = frame.file.startswith("/")
-        path = (
-            proc.in_root(pid, frame.file) if is_absolute else Path(f"/proc/{pid}/cwd", frame.file)
-        )
-        scope = self._parsed(path)
+        scope = self._parsed(source_path(self._target.live_id, frame.file))
         for node in ast.walk(scope):  # Outer ones come first.
             if isinstance(node, _SCOPES) and node.lineno <= frame.line <= (node.end_lineno or 0):
                 scope = node
@@ -125,7 +123,7 @@ def _own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
             yield from _own_nodes(node)
 
 
-def _entered_from_outside(stack: list[PythonFrame]) -> str | None:
+def _public_entry_point(stack: list[PythonFrame]) -> str | None:
     """Such as `Queue.get`, rather than the `Condition.wait` inside it."""
     entered = None
     for frame in reversed(stack):

@@ -1,0 +1,45 @@
+"""Whose code a frame is: the program's, a library's or the system's."""
+
+import functools
+import posixpath
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from gputap.model import Frame
+from gputap.store.stacks import is_library_file, own_python_line
+from gputap.symbols.cpu.merge import is_interpreter
+
+SYSTEM_LIBRARY = re.compile(
+    r"(libc|libpthread|librt|libstdc\+\+|libgcc_s|ld-linux|libgputap_\w+)[.-].*|\[vdso\]"
+)
+_INSTALLED_LIBRARY = re.compile(r"/(lib(64)?|(site|dist)-packages)/.*\.so\b")
+_SYSTEM_HEADERS = ("/usr/include/", "/usr/lib/")
+
+
+def is_in(libraries: re.Pattern[str], frame: Frame) -> bool:
+    return libraries.fullmatch(posixpath.basename(frame.module or "")) is not None
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def origin_of(frame: Frame) -> Literal["program", "library", "system"]:
+    if frame.kind == "python":
+        return "library" if is_library_file(frame.file or "") else "program"
+    if is_in(SYSTEM_LIBRARY, frame) or is_interpreter(frame) or frame.function == "_start":
+        return "system"
+    # Placeholders such as "(callers unknown)" have no module.
+    if frame.module is None or _INSTALLED_LIBRARY.search(frame.module):
+        return "library"
+    return "library" if (frame.file or "").startswith(_SYSTEM_HEADERS) else "program"
+
+
+def own_frame(frames: Sequence[Frame]) -> Frame | None:
+    """The innermost frame that has a line of the program's code. `frames` are outermost first."""
+    native = (
+        frame
+        for frame in reversed(frames)
+        if frame.file
+        and not frame.file.startswith(_SYSTEM_HEADERS)
+        and not is_in(SYSTEM_LIBRARY, frame)
+    )
+    return own_python_line(frames) or next(native, None)
