@@ -3,12 +3,13 @@
 import copy
 import os
 import warnings
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, get_args
 
+from gputap.analysis.runs import Origin, note_on_runs, origin_of
 from gputap.errors import GputapWarning, UsageError
 from gputap.importers.inputs import open_inputs
 from gputap.model import decode_text
@@ -42,6 +43,7 @@ class Trace:
         self._selections: list[Selection] = []
         self._naming = Naming()
         self._damaged: list[str] = []
+        self._has_warned = False
         self._opened = None if scheduler else open_inputs(inputs)
 
     @property
@@ -91,15 +93,15 @@ class Trace:
 
     def threads(self) -> "results.Threads":
         """Every thread with its ids and life. `find` looks one up by any id at a time."""
-        from gputap.analysis.threads import threads
+        from gputap.analysis.threads import combine, threads_of
 
-        return threads(self._processes)
+        return combine(self._map(threads_of))
 
     def hotspots(self) -> "results.Hotspots":
         """The hottest CPU functions, GPU source lines and GPU instructions."""
-        from gputap.analysis.hotspots import hotspots
+        from gputap.analysis.hotspots import combine, samples_of
 
-        return hotspots(self._processes)
+        return combine(self._map(samples_of))
 
     def waits(self, *, each: bool = True) -> "results.Waits":
         """Each stream wait and host synchronisation, with what it waited for and for how long.
@@ -265,6 +267,7 @@ class Trace:
             for selection in self._selections:
                 opened = select(opened, selection)
             self._opened = opened
+        self._check_runs(map(origin_of, self._opened))
         return self._opened
 
     def _map(self, function: Callable[[ProcessTrace], Part], in_threads: bool = True) -> list[Part]:
@@ -284,11 +287,19 @@ class Trace:
         self._damaged = [decode_text(os.fsencode(text)) for text in mapped.damaged]
         for text in self._damaged:
             warnings.warn(f"left out: {text}", GputapWarning, stacklevel=3)
-        return mapped.results
+        self._check_runs(origin for origin, _ in mapped.results)
+        return [part for _, part in mapped.results]
+
+    def _check_runs(self, origins: Iterable[Origin]) -> None:
+        if not self._has_warned and (note := note_on_runs(origins)):
+            self._has_warned = True
+            warnings.warn(note.text, GputapWarning, stacklevel=4)
 
 
-def _apply(function: Callable[[ProcessTrace], Part], naming: Naming, process: ProcessTrace) -> Part:
-    return function(_named(process, naming))
+def _apply(
+    function: Callable[[ProcessTrace], Part], naming: Naming, process: ProcessTrace
+) -> tuple[Origin, Part]:
+    return origin_of(process), function(_named(process, naming))
 
 
 def _named(process: ProcessTrace, naming: Naming) -> ProcessTrace:

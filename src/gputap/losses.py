@@ -196,7 +196,7 @@ _TABLE = (
         " its stack was read.",
         unit=Unit.CPU_SAMPLES,
         is_kept=True,
-        affects=Data.CPU_SAMPLES,
+        affects=Data.NOTHING,
         fix="Normal in a Python program. Both stacks count in `gputap hotspots`.",
     ),
     LossKind(

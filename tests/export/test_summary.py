@@ -1,9 +1,11 @@
 import statistics
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gputap.analysis.distribution import Distribution
 from gputap.analysis.summary import summarize
 from gputap.store import tables
 from gputap.store.reader import read_database
@@ -49,6 +51,21 @@ def test_statistics_are_the_same_in_any_chunks(tmp_path_factory, kernels):
         assert (row.min_ns, row.max_ns) == (min(lengths), max(lengths))
         spread = statistics.stdev(lengths) if len(lengths) > 1 else 0
         assert row.stddev_ns == pytest.approx(spread, abs=1)
+        expected = np.percentile(lengths, [50, 99])
+        assert [row.median_ns, row.p99_ns] == pytest.approx(expected, abs=1, rel=0)
+
+
+def test_percentiles_of_many_durations_are_close_and_the_same_in_any_order():
+    durations = np.random.default_rng(1).lognormal(12, 2, 400_000).astype(np.int64)
+    found = []
+    for pieces in (np.split(durations, 100), np.split(np.sort(durations), 2)):
+        whole = Distribution()
+        for piece in pieces:
+            part = Distribution()
+            part.add(piece)
+            whole.update(part)
+        found.append(whole.percentiles(50, 99))
+    assert found[0] == found[1] == pytest.approx(np.percentile(durations, [50, 99]), rel=0.0005)
 
 
 def test_markers_losses_and_notes_show_and_tool_threads_do_not(tmp_path):
@@ -72,13 +89,18 @@ def test_markers_losses_and_notes_show_and_tool_threads_do_not(tmp_path):
         "max_ns": 30,
         "stddev_ns": 0,
         "percent": 75,
+        "median_ns": 30,
+        "p99_ns": 30,
     }
     assert totals(summary["markers"]) == {"step": (1, 30), "load": (1, 10)}
     assert totals(summary["api"]) == {"cudaFree": (1, 2)}
     assert summary["marks"] == {"loaded": 1}
     assert summary["losses"] == {"dropped_records": 12, "rows_without_valid_times": 1}
     text = gputap("summary", tmp_path).stdout
-    assert "Lost: 12 dropped_records (the buffer was full)" in text
+    assert "(12 records, 70.6%). [dropped_records]" in text
+    assert "CUPTI stays loaded" not in text
+    text = gputap("summary", tmp_path, "--losses").stdout
+    assert "the buffer was full" in text
     assert "Note: CUPTI stays loaded" in text
 
 

@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+import gputap
 from gputap.analysis.gpu_hotspots import gpu_hotspots
 from gputap.analysis.hotspots import hotspots
 from gputap.export.csv.pc_samples import write_pc_samples_csv
@@ -63,9 +64,21 @@ def test_samples_add_up_by_instruction_and_line_over_processes(processes, tmp_pa
 def test_the_table_says_why_in_plain_words(processes, capsys):
     hotspots(processes).show()
     printed = capsys.readouterr().out
-    for text in ("99.0%", "k.cu:7", "81% waiting for a load", "(unknown)", "in a graph", "\\x1b"):
+    for text in ("99.0%", "k.cu:7", "81% long_scoreboard", "(unknown)", "\\x1b"):
         assert text in printed
+    assert "long_scoreboard: waiting for a load" in printed
+    assert "(3 PC samples, 2.9%)" in printed
     assert "\x1b" not in printed
+
+
+def test_a_window_says_that_it_leaves_out_no_untimed_sample(processes, tmp_path):
+    whole = gputap.open(tmp_path / "a.db")
+    assert not whole.hotspots().notes
+    window = whole.select(12)
+    assert window.hotspots().gpu_samples == 30 + 14 + 1
+    assert "the time window does not apply" in str(window.hotspots())
+    with pytest.warns(gputap.GputapWarning, match="the time window does not apply"):
+        window.export("csv", tmp_path / "out")
 
 
 def test_the_csv_leaves_empty_what_is_unknown(processes, tmp_path):

@@ -1,17 +1,22 @@
 """Where inside its kernels a program spends GPU time, from PC samples."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gputap.analysis.stall_reasons import in_plain_words, short_name
-from gputap.model import Loss
+from gputap.losses import Data, describe
+from gputap.model import Loss, Note
 from gputap.store.pc_samples import Instruction, PcSamples
 from gputap.store.reader import ProcessTrace
 
-_LOSS_PREFIX = "pc_sampl"
+UNTIMED_SAMPLES = Note(
+    "pc_sampling",
+    "the time window does not apply to PC samples with no timestamp, such as those of continuous"
+    " sampling: they cover the whole recording",
+)
 
 
 @dataclass(frozen=True)
@@ -46,12 +51,27 @@ class GpuHotspots:
     """Samples that have no PC, or whose PC could not be resolved, and why."""
     stall_reasons: dict[str, str]
     """The meaning of each key of `stalls`."""
+    notes: list[Note]
+
+
+@dataclass(frozen=True)
+class GpuSamples:
+    """Those of one process."""
+
+    stalls: dict[Instruction, Counter[str]]
+    losses: list[Loss]
+    notes: list[Note]
 
 
 def gpu_hotspots(processes: Sequence[ProcessTrace]) -> GpuHotspots:
+    return combine_gpu_samples(list(map(gpu_samples_of, processes)))
+
+
+def combine_gpu_samples(parts: Sequence[GpuSamples]) -> GpuHotspots:
     instructions: dict[Instruction, Counter[str]] = defaultdict(Counter)
-    for process in processes:
-        _count(process, instructions)
+    for part in parts:
+        for place, stalls in part.stalls.items():
+            instructions[place].update(stalls)
     lines: dict[tuple[str | None, str, str | None], Counter[str]] = defaultdict(Counter)
     for place, stalls in instructions.items():
         if place.source:
@@ -67,12 +87,14 @@ def gpu_hotspots(processes: Sequence[ProcessTrace]) -> GpuHotspots:
         gpu=sorted(hot, key=lambda i: (-i.samples, i.kernel or "", i.offset or 0)),
         gpu_lines=sorted(hot_lines, key=lambda line: (-line.samples, line.source)),
         gpu_samples=sum(instruction.samples for instruction in hot),
-        gpu_losses=_losses(processes),
+        gpu_losses=_merged(loss for part in parts for loss in part.losses),
         stall_reasons={reason: in_plain_words(reason) for reason in reasons},
+        notes=list(dict.fromkeys(note for part in parts for note in part.notes)),
     )
 
 
-def _count(process: ProcessTrace, counts: dict[Instruction, Counter[str]]) -> None:
+def gpu_samples_of(process: ProcessTrace) -> GpuSamples:
+    counts: dict[Instruction, Counter[str]] = defaultdict(Counter)
     samples = PcSamples(process)
     totals: Counter[int] = Counter()
     for chunk in samples.chunks():
@@ -84,16 +106,28 @@ def _count(process: ProcessTrace, counts: dict[Instruction, Counter[str]]) -> No
         # Each process, GPU and load numbers the same code differently.
         instruction = replace(samples.instructions[number], code_object=None)
         counts[instruction][short_name(process.names[stall])] += count
+    losses = [loss for loss in process.losses if describe(loss.name).affects == Data.PC_SAMPLES]
+    notes = [UNTIMED_SAMPLES] if escapes_window(process) else []
+    return GpuSamples(counts, losses, notes + process.notes)
+
+
+def escapes_window(process: ProcessTrace) -> bool:
+    """Whether a time window is selected, and there are PC samples that it cannot apply to."""
+    tables = process.tables
+    return bool(
+        tables.window
+        and tables.has("gputap_pc_sample")
+        and tables.unselected().select("1", "gputap_pc_sample", "timestamp IS NULL LIMIT 1")
+    )
 
 
 def _named(stalls: Counter[str]) -> dict[str, int]:
     return {reason: count for reason, count in stalls.most_common() if reason}
 
 
-def _losses(processes: Sequence[ProcessTrace]) -> list[Loss]:
+def _merged(losses: Iterable[Loss]) -> list[Loss]:
     merged: dict[str, Loss] = {}
-    for loss in (loss for process in processes for loss in process.losses):
-        if loss.name.startswith(_LOSS_PREFIX):
-            earlier = merged.get(loss.name, replace(loss, count=0))
-            merged[loss.name] = replace(earlier, count=earlier.count + loss.count)
+    for loss in losses:
+        earlier = merged.get(loss.name, replace(loss, count=0))
+        merged[loss.name] = replace(earlier, count=earlier.count + loss.count)
     return sorted(merged.values(), key=lambda loss: -loss.count)

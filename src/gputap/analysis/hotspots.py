@@ -6,8 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gputap.analysis.gpu_hotspots import GpuHotspots, gpu_hotspots
+from gputap.analysis.gpu_hotspots import (
+    GpuHotspots,
+    GpuSamples,
+    combine_gpu_samples,
+    gpu_samples_of,
+)
+from gputap.analysis.loss_shares import loss_shares, recorded_of
 from gputap.analysis.thread_times import ThreadTime, thread_times
+from gputap.losses import Unit
 from gputap.result import Result
 from gputap.store.columns import distinct_rows
 from gputap.store.reader import ProcessTrace
@@ -38,30 +45,65 @@ class Hotspots(GpuHotspots, Result, renderer="hotspots"):
     cpu_samples: int
     """Of the program's own threads, while they ran."""
     threads: list[ThreadTime]
+    losses: dict[str, int]
+    loss_shares: dict[str, float]
+
+
+@dataclass(frozen=True)
+class ProcessSamples:
+    innermost: Counter[_Function]
+    lines: Counter[tuple[_Function, str | None]]
+    """The samples in which a function was on the stack, by the line that it was at."""
+    count: int
+    gpu: GpuSamples
+    threads: list[ThreadTime]
+    losses: dict[str, int]
+    recorded: Counter[Unit]
 
 
 def hotspots(processes: Sequence[ProcessTrace]) -> Hotspots:
+    return combine(list(map(samples_of, processes)))
+
+
+def samples_of(process: ProcessTrace) -> ProcessSamples:
     innermost: Counter[_Function] = Counter()
-    total: Counter[_Function] = Counter()
-    lines: dict[_Function, Counter[str | None]] = defaultdict(Counter)
+    lines: Counter[tuple[_Function, str | None]] = Counter()
     samples = 0
-    for process in processes:
-        for frames, count in _running_stacks(process):
-            samples += count
-            python = [frame for frame in frames if frame.kind == "python"]
-            for function in {_function(frame) for frame in (frames[-1], *python[-1:])}:
-                innermost[function] += count
-            # A function that recurses counts once, at its innermost line.
-            for function, frame in {_function(frame): frame for frame in frames}.items():
-                total[function] += count
-                lines[function][frame.source or frame.module] += count
+    for frames, count in _running_stacks(process):
+        samples += count
+        python = [frame for frame in frames if frame.kind == "python"]
+        for function in {_function(frame) for frame in (frames[-1], *python[-1:])}:
+            innermost[function] += count
+        # A function that recurses counts once, at its innermost line.
+        for function, frame in {_function(frame): frame for frame in frames}.items():
+            lines[function, frame.source or frame.module] += count
+    losses = {loss.name: loss.count for loss in process.losses}
+    gpu, threads = gpu_samples_of(process), thread_times(process)
+    return ProcessSamples(innermost, lines, samples, gpu, threads, losses, recorded_of(process))
+
+
+def combine(parts: Sequence[ProcessSamples]) -> Hotspots:
+    innermost: Counter[_Function] = Counter()
+    lines: dict[_Function, Counter[str | None]] = defaultdict(Counter)
+    losses: Counter[str] = Counter()
+    for part in parts:
+        innermost.update(part.innermost)
+        losses.update(part.losses)
+        for (function, line), count in part.lines.items():
+            lines[function][line] += count
     functions = [
-        HotFunction(f[0], lines[f].most_common(1)[0][0], f[2], innermost[f], count)
-        for f, count in total.items()
+        HotFunction(name, at.most_common(1)[0][0], kind, innermost[name, home, kind], at.total())
+        for (name, home, kind), at in lines.items()
     ]
-    functions.sort(key=lambda f: (-f.self, -f.total, f.function))
-    gpu, threads = gpu_hotspots(processes), thread_times(processes)
-    return Hotspots(**vars(gpu), cpu=functions, cpu_samples=samples, threads=threads)
+    threads = [thread for part in parts for thread in part.threads]
+    return Hotspots(
+        **vars(combine_gpu_samples([part.gpu for part in parts])),
+        cpu=sorted(functions, key=lambda hot: (-hot.self, -hot.total, hot.function)),
+        cpu_samples=sum(part.count for part in parts),
+        threads=sorted(threads, key=lambda thread: (-thread.running_ns, -thread.waiting_ns)),
+        losses=dict(losses.most_common()),
+        loss_shares=loss_shares(losses, (part.recorded for part in parts)),
+    )
 
 
 def _running_stacks(process: ProcessTrace) -> Iterator[tuple[list[Frame], int]]:

@@ -8,8 +8,11 @@ import numpy as np
 
 from gputap._native.sqlite import Ints
 from gputap.analysis.launch_stacks import tally_python_lines
+from gputap.analysis.loss_shares import loss_shares, recorded_of
+from gputap.analysis.runs import Origin, note_on_runs, origin_of
 from gputap.analysis.tally import Statistic, Tally, moments_by
-from gputap.model import MARKER_CATEGORY, SAMPLING_CATEGORIES, Loss, Note, Process, process_label
+from gputap.losses import Unit
+from gputap.model import MARKER_CATEGORY, SAMPLING_CATEGORIES, Loss, Note, process_label
 from gputap.result import Result
 from gputap.store.catalog import normal_category
 from gputap.store.columns import distinct_rows
@@ -48,6 +51,8 @@ class Summary(Result, renderer="summary"):
     losses: dict[str, int]
     loss_details: dict[str, str]
     notes: list[Note]
+    loss_shares: dict[str, float]
+    """Each loss as a fraction of all that there was, where that is known."""
     python: list[Statistic] | None = None
     """With `by="python"`: GPU time by the line that launched it."""
     processes: "list[ProcessSummary] | None" = None
@@ -95,18 +100,18 @@ class Tallies:
     def domains(self) -> Tally:
         whole = Tally()
         for category, tally in self.by_category.items():
-            for moments in tally.moments.values():
-                whole.add(category, moments)
+            whole.update(tally, under=category)
         return whole
 
 
 @dataclass(frozen=True)
 class ProcessTallies:
-    info: Process
+    origin: Origin
     tallies: Tallies
     python: Tally | None
     losses: list[Loss]
     notes: list[Note]
+    recorded: Counter[Unit]
 
 
 def summarize(processes: Sequence[ProcessTrace]) -> Summary:
@@ -116,7 +121,12 @@ def summarize(processes: Sequence[ProcessTrace]) -> Summary:
 def tallies_of(process: ProcessTrace, by_python: bool = False) -> ProcessTallies:
     python = tally_python_lines(process) if by_python else None
     return ProcessTallies(
-        process.info, _tally_process(process), python, process.losses, process.notes
+        origin_of(process),
+        _tally_process(process),
+        python,
+        process.losses,
+        process.notes,
+        recorded_of(process),
     )
 
 
@@ -125,15 +135,17 @@ def combine(
 ) -> Summary:
     """With `categories`, only the calls and ranges whose category starts with one of them count."""
     whole = _summary(parts, categories)
+    if note := note_on_runs(part.origin for part in parts):
+        whole.notes.insert(0, note)
     if not by_rank:
         return whole
     each = [
         ProcessSummary(
             **vars(_summary([part], categories)),
-            pid=part.info.pid,
-            rank=part.info.rank,
-            host=part.info.host,
-            label=process_label(part.info, with_host=True),
+            pid=part.origin.process.pid,
+            rank=part.origin.process.rank,
+            host=part.origin.process.host,
+            label=process_label(part.origin.process, with_host=True),
         )
         for part in parts
     ]
@@ -170,6 +182,7 @@ def _summary(parts: Sequence[ProcessTallies], categories: Sequence[str]) -> Summ
         losses=dict(losses.most_common()),
         loss_details={name: details[name] for name in losses},
         notes=list(dict.fromkeys(note for part in parts for note in part.notes)),
+        loss_shares=loss_shares(losses, (part.recorded for part in parts)),
         python=Tally.sum(python).statistics() if python else None,
         processes=None,
     )

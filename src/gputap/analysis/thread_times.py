@@ -1,6 +1,5 @@
 """How long each thread ran and waited, and who held the GIL, by CPU samples."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,18 +23,17 @@ class ThreadTime:
     """None if the process has no GIL."""
 
 
-def thread_times(processes: Sequence[ProcessTrace]) -> list[ThreadTime]:
-    """Of the program's own threads, the busiest first."""
+def thread_times(process: ProcessTrace) -> list[ThreadTime]:
+    """Of the program's own threads."""
     found = []
-    for process in processes:
-        columns = ("tid", "weight_ns", "is_running", "wants_cpu", "wants_gil", "holds_gil")
-        owner, weight, running, *flags = process.tables.integers("gputap_cpu_sample", *columns)
-        has_gil = bool(np.any(flags[-1] != NULL))
-        parts = (running != 0, running == 0, *(flag == 1 for flag in flags))
-        for row, rows in groups(owner):
-            if (thread := process.threads.get(row)) and not thread.is_tool:
-                ran, waited, queued, wanted, held = (int(weight[rows] @ p[rows]) for p in parts)
-                gil = (wanted, held) if has_gil else (None, None)
-                who = (process.info.pid, thread.system_tid, thread.name)
-                found.append(ThreadTime(*who, ran, waited, queued, *gil))
-    return sorted(found, key=lambda thread: (-thread.running_ns, -thread.waiting_ns))
+    columns = ("tid", "weight_ns", "is_running", "wants_cpu", "wants_gil", "holds_gil")
+    owner, weight, running, *flags = process.tables.integers("gputap_cpu_sample", *columns)
+    has_gil = bool(np.any(flags[-1] != NULL))
+    parts = (running != 0, running == 0, *(flag == 1 for flag in flags))
+    for row, rows in groups(owner):
+        if (thread := process.threads.get(row)) and not thread.is_tool:
+            ran, waited, queued, wanted, held = (int(weight[rows] @ p[rows]) for p in parts)
+            gil = (wanted, held) if has_gil else (None, None)
+            who = (process.info.pid, thread.system_tid, thread.name)
+            found.append(ThreadTime(*who, ran, waited, queued, *gil))
+    return found

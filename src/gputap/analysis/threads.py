@@ -132,14 +132,19 @@ def _start(thread: ThreadInfo) -> int:
 
 
 def threads(processes: Sequence[ProcessTrace]) -> Threads:
+    return combine(list(map(threads_of, processes)))
+
+
+def threads_of(process: ProcessTrace) -> list[ThreadInfo]:
     """In a window, those that were alive in it."""
-    found = []
-    for process in processes:
-        window = process.tables.window
-        for thread in sorted(process.threads.values(), key=lambda thread: thread.internal_id):
-            info = _described(process, thread)
-            if window is None or info.clamp(window.start_ns, window.end_ns):
-                found.append(info)
+    window = process.tables.window
+    ordered = sorted(process.threads.values(), key=lambda thread: thread.internal_id)
+    every = (_described(process, thread) for thread in ordered)
+    return [info for info in every if window is None or info.clamp(window.start_ns, window.end_ns)]
+
+
+def combine(parts: Sequence[list[ThreadInfo]]) -> Threads:
+    found = [thread for part in parts for thread in part]
     tools = [thread.cpu_ns or 0 for thread in found if thread.is_tool]
     own = sum(thread.cpu_ns or 0 for thread in found if not thread.is_tool)
     return Threads(found, Overhead(len(tools), sum(tools), own))

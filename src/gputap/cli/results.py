@@ -78,7 +78,7 @@ def _print_answers(processes: "Sequence[ProcessTrace]") -> None:
     if any(not process.tables.is_empty("gputap_cpu_sample") for process in processes):
         hotspots(processes).show(sys.stderr, top=_ROWS_SHOWN, gpu=False)
         print(file=sys.stderr)
-    summarize(processes).show(sys.stderr, top=_ROWS_SHOWN)
+    summarize(processes).show(sys.stderr, top=_ROWS_SHOWN, command="run")
     print(file=sys.stderr)
     if (verdict := why(processes)).gpus:
         verdict.show(sys.stderr)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from gputap.analysis.gpu_hotspots import UNTIMED_SAMPLES, escapes_window
 from gputap.errors import UsageError
 from gputap.export.files import staged
 from gputap.export.perfetto import GRAPH_EVENTS, Style, Written, write_packets
@@ -41,6 +42,8 @@ def convert(
 
         aligned = one_clock(processes)
         processes, warnings = aligned.processes, aligned.notes
+    if {"csv", "rocpd"} & set(formats) and any(map(escapes_window, processes)):
+        warnings.append(UNTIMED_SAMPLES.text)
     with staged(prefix.parent, input_files(processes)) as stage:
         for name in dict.fromkeys(formats):
             warnings += _write(processes, name, stage, prefix.name, style)

@@ -6,6 +6,7 @@ from gputap.analysis.hotspots import HotFunction, Hotspots
 from gputap.analysis.thread_times import ThreadTime
 from gputap.model import format_duration
 from gputap.render.gpu_hotspots import render_gpu
+from gputap.render.losses import show_losses
 from gputap.render.page import Name, Page
 
 _THREAD_COLUMNS = {
@@ -18,12 +19,18 @@ _THREAD_COLUMNS = {
 
 
 def render(found: Hotspots, page: Page, *, gpu: bool = True) -> None:
+    """Without `gpu`, it shows the CPU's tables and nothing else."""
     _functions(found, page)
     _threads(found.threads, page)
     if gpu:
         render_gpu(found, page)
     if not (found.cpu or found.threads or found.gpu or found.gpu_losses):
         page.paragraph("No samples. Record with --cpu-sampling HZ or --pc-sampling.")
+    if gpu:
+        details = {loss.name: loss.detail for loss in found.gpu_losses}
+        show_losses(
+            page, "hotspots", found.losses, found.notes, shares=found.loss_shares, details=details
+        )
 
 
 def _functions(found: Hotspots, page: Page) -> None:
@@ -50,4 +57,6 @@ def _threads(threads: list[ThreadTime], page: Page) -> None:
 
     if threads:
         headers = ["Thread", "Name", *columns]
-        page.table("Busiest threads", headers, threads, row, optional=["For a CPU", "Waiting"])
+        page.table(
+            "Busiest threads", headers, threads, row, optional=["For a CPU", "Holding the GIL"]
+        )

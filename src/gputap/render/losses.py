@@ -2,23 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 
-from gputap.losses import Unit, describe, shares
+from gputap.losses import describe
 from gputap.model import Note
 from gputap.render.page import Page
 from gputap.render.text import count_of
 
-_NEGLIGIBLE_SHARE = 0.01
-_EVERY_ANSWER = {"limit", "exec", "attach"}
-_TOPICS = {
-    "critical-path": {"throttling"},
-    "diff": {"throttling"},
-    "hotspots": {"cpu_sampling", "pc_sampling"},
-    "ranks": {"throttling"},
-    "steps": {"throttling"},
-    "summary": {"throttling", "import"},
-    "why": {"throttling"},
+_LOST, _INCOMPLETE = "Lost: ", "Incomplete: "
+_LEAST_SHARES = {_LOST: 0.01, _INCOMPLETE: 0.1}
+_NOTE_AUDIENCES = {
+    "cpu_sampling": {"hotspots", "run"},
+    "detach": {"run"},
+    "import": {"summary"},
+    "metrics": {"run"},
+    "nvtx": {"summary", "run"},
+    "overhead": set(),
+    "pc_sampling": {"hotspots", "run"},
 }
-"""The topics of the notes that change each command's answer."""
+"""The commands whose answers a note's topic changes. Any other topic changes all."""
 
 
 def show_losses(
@@ -27,23 +27,60 @@ def show_losses(
     losses: Mapping[str, int],
     notes: Sequence[Note] = (),
     *,
-    recorded: Mapping[Unit, int] | None = None,
+    shares: Mapping[str, float] | None = None,
     details: Mapping[str, str] | None = None,
 ) -> None:
-    """`recorded` counts what the trace does hold, so that a loss can be given as a share."""
-    share = shares(losses, recorded or {})
+    """`shares` come from `analysis.loss_shares`. A loss with no share is taken to be large."""
+    shares = shares or {}
     relevant = [
         name
         for name in losses
-        if describe(name).changes(command) and share.get(name, 1) >= _NEGLIGIBLE_SHARE
+        if describe(name).changes(command) and shares.get(name, 1) >= _LEAST_SHARES[_label(name)]
     ]
-    topics = _EVERY_ANSWER | _TOPICS.get(command, set())
-    noted = [note for note in notes if note.topic in topics]
+    # Trace has already warned of several runs.
+    notes = [note for note in notes if note.topic != "runs"]
+    noted = [note for note in notes if command in _NOTE_AUDIENCES.get(note.topic, [command])]
     page.blank()
-    for name in relevant:
-        page.paragraph(describe(name).sentence(losses[name], share.get(name)), "Lost: ")
-    for note in noted:
+    for note in sorted(noted, key=lambda note: note.topic in _NOTE_AUDIENCES):
         page.paragraph(note.text, "Note: ")
-    rest = (len(losses) - len(relevant), "loss", "losses"), (len(notes) - len(noted), "note", "")
-    if counts := [count_of(*kind) for kind in rest if kind[0]]:
-        page.paragraph(f"Minor here: {' and '.join(counts)}; see `gputap summary --losses`.")
+    for name in relevant:
+        text = describe(name).sentence(losses[name], shares.get(name))
+        # Where there is no share, the cause is what tells how much is missing.
+        if name not in shares and (detail := (details or {}).get(name)):
+            text += f" Detail: {detail.removesuffix('.')}."
+        page.paragraph(f"{text} [{name}]", _label(name))
+    minor = []
+    if count := len(losses) - len(relevant):
+        minor.append(count_of(count, "loss", "losses"))
+    if count := len(notes) - len(noted):
+        minor.append(count_of(count, "note"))
+    if minor:
+        page.paragraph(
+            f"Little or no effect here: {' and '.join(minor)} (gputap summary --losses)."
+        )
+
+
+def show_all_losses(
+    page: Page,
+    losses: Mapping[str, int],
+    notes: Sequence[Note],
+    shares: Mapping[str, float],
+    details: Mapping[str, str],
+) -> None:
+    for name, count in losses.items():
+        kind = describe(name)
+        page.blank()
+        page.paragraph(f"{kind.sentence(count, shares.get(name))} [{name}]", _label(name))
+        if details.get(name):
+            page.paragraph(details[name], "  Detail: ")
+        page.paragraph(kind.fix, "  Fix: ")
+    page.blank()
+    for note in notes:
+        page.paragraph(note.text, "Note: ")
+    if not losses and not notes:
+        page.paragraph("The trace has no losses and no notes.")
+
+
+def _label(name: str) -> str:
+    kind = describe(name)
+    return _INCOMPLETE if kind.is_kept and not kind.hides_gpu_work else _LOST

@@ -67,8 +67,8 @@ class Page:
     ) -> None:
         """One `row` of cells for each of the first `top` items. None is shown as a dash.
 
-        Where it is narrow, the `optional` columns go, the first first. Then text is cut, or wraps
-        if its column is among `wrapped`. Numbers align right and stay whole.
+        `optional` columns go if they are empty and, in their order, if room is short. Then text is
+        cut, or wraps if its column is among `wrapped`. Numbers align right and stay whole.
         """
         shown = items[: (self.top if top is None else top) or None]
         if len(shown) < len(items):
@@ -77,6 +77,11 @@ class Page:
         if self.full_names:
             # Names of a thousand characters would push every other column out of sight.
             given.sort(key=lambda cells: any(isinstance(cell, Name) for cell in cells))
+        given = [
+            (header, *cells)
+            for header, *cells in given
+            if header not in optional or any(cell not in (None, "") for cell in cells)
+        ]
         columns = [Column(printable(str(header)), self._texts(cells)) for header, *cells in given]
         self._blocks += [BLANK, Table(printable(title), columns, optional, wrapped), BLANK]
 

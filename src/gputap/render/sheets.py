@@ -2,15 +2,16 @@
 
 import html
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import TextIO
 
 from gputap.export.csv.cells import Cell, as_text, print_csv
+from gputap.render.text import printable
 
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~!$]|(?<![^\W_])_|_(?![^\W_])")
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _PAGE_START = """<!doctype html>
 <meta charset="utf-8">
 <meta name="color-scheme" content="light dark">
@@ -41,7 +42,12 @@ def print_sheets(sheets: Iterable[Sheet], kind: str, file: TextIO) -> None:
 
 def _csv(sheet: Sheet, file: TextIO) -> None:
     rows = chain([sheet.columns], sheet.rows)
-    print_csv(file, ([as_text(c) if isinstance(c, str) else c for c in row] for row in rows))
+
+    def text(cell: str) -> str | None:
+        # Files keep names as they are. Standard output may reach a terminal, even through a pipe.
+        return as_text(printable(cell, keeps_lines=True) if file is sys.stdout else cell)
+
+    print_csv(file, ([text(c) if isinstance(c, str) else c for c in row] for row in rows))
 
 
 def _markdown(sheet: Sheet, file: TextIO) -> None:
@@ -67,5 +73,4 @@ def _html(sheet: Sheet, file: TextIO) -> None:
 
 
 def _visible(cell: Cell) -> str:
-    text = "" if cell is None else str(cell)
-    return _CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], text)
+    return "" if cell is None else printable(str(cell))

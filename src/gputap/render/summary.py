@@ -6,7 +6,9 @@ from gputap.analysis.launch_stacks import NO_STACK
 from gputap.analysis.summary import KernelCounter, ProcessSummary, Summary
 from gputap.analysis.tally import Statistic
 from gputap.model import format_duration
+from gputap.render.losses import show_all_losses, show_losses
 from gputap.render.page import Name, Page
+from gputap.render.text import brief_duration
 
 TITLES = {
     "kernels": "Kernels",
@@ -17,21 +19,37 @@ TITLES = {
     "python": "GPU time by Python line",
     "domains": "Categories",
 }
+_HEADERS = ["Name", "Calls", "Share", "Total", "Mean", "Median", "P99", "Min", "Max", "Std dev"]
 _BY_NAME = ("kernels", "copies", "api", "markers", "other")
 
 
-def render(summary: Summary, page: Page, *, domains: bool = False) -> None:
+def render(
+    summary: Summary,
+    page: Page,
+    *,
+    domains: bool = False,
+    losses: bool = False,
+    command: str = "summary",
+) -> None:
+    """With `losses`, it shows every loss and note in full, and nothing else.
+
+    Otherwise it shows those that matter to `command`. Nearly all matter to `run`.
+    """
     for part in (summary, *(summary.processes or ())):
         if isinstance(part, ProcessSummary):
             page.heading(f"== {owner(part)}")
-        for key, rows in tables(part, domains).items():
-            _statistics(page, key, rows)
-        if part.python is None:
-            _marks_and_counters(page, part)
-        for line in caveats(part):
-            page.paragraph(line)
-    if summary.python is not None and all(row.name == NO_STACK for row in summary.python):
-        page.paragraph("No GPU work has a Python stack; record with --python-stacks.")
+        if losses:
+            show_all_losses(page, part.losses, part.notes, part.loss_shares, part.loss_details)
+            continue
+        _show_tables(part, page, domains)
+        show_losses(
+            page,
+            command,
+            part.losses,
+            part.notes,
+            shares=part.loss_shares,
+            details=part.loss_details,
+        )
 
 
 def tables(summary: Summary, with_domains: bool) -> dict[str, list[Statistic]]:
@@ -54,15 +72,24 @@ def caveats(summary: Summary) -> list[str]:
     return lines + [f"Note: {note.text}" for note in summary.notes]
 
 
+def _show_tables(summary: Summary, page: Page, with_domains: bool) -> None:
+    for key, rows in tables(summary, with_domains).items():
+        _statistics(page, key, rows)
+    if summary.python is None:
+        _marks_and_counters(page, summary)
+    elif all(row.name == NO_STACK for row in summary.python):
+        page.paragraph("No GPU work has a Python stack; record with --python-stacks.")
+
+
 def _statistics(page: Page, key: str, rows: Sequence[Statistic]) -> None:
     def cells(row: Statistic) -> list[str]:
         name = Name(row.name) if key == "kernels" else row.name
-        times = (row.total_ns, row.mean_ns, row.min_ns, row.max_ns, row.stddev_ns)
-        return [name, f"{row.calls:,}", f"{row.percent:.1f}%", *map(format_duration, times)]
+        totals = f"{row.calls:,}", f"{row.percent:.1f}%", format_duration(row.total_ns)
+        each = row.mean_ns, row.median_ns, row.p99_ns, row.min_ns, row.max_ns, row.stddev_ns
+        return [name, *totals, *map(brief_duration, each)]
 
     if rows:
-        headers = ["Name", "Calls", "Share", "Total", "Mean", "Min", "Max", "Std dev"]
-        page.table(TITLES[key], headers, rows, cells, optional=["Std dev", "Min", "Max"])
+        page.table(TITLES[key], _HEADERS, rows, cells, optional=["Std dev", "Min", "Max", "Mean"])
 
 
 def _marks_and_counters(page: Page, summary: Summary) -> None:

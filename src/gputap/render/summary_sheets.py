@@ -14,6 +14,7 @@ _COLUMNS = (
     *("Name", "Calls", "DURATION (nsec)", "AVERAGE (nsec)", "PERCENT (INC)"),
     *("MIN (nsec)", "MAX (nsec)", "STD_DEV"),
 )
+_PERCENTILES = ("MEDIAN (nsec)", "P99 (nsec)")
 _COUNTER_COLUMNS = ("Kernel", "Counter", "Dispatches", "Total", "Mean")
 
 
@@ -31,9 +32,9 @@ def _csv_sheets(parts: list[Summary], top: int | None, with_domains: bool) -> It
     for part in parts:
         pid = part.pid if isinstance(part, ProcessSummary) else None
         for key, table in tables(part, with_domains).items():
-            rows += [[*_cells(row), key, pid] for row in table[:top]]
+            rows += [[*_cells(row), key, pid, row.median_ns, row.p99_ns] for row in table[:top]]
         counters += [[*astuple(row), pid] for row in part.counters]
-    yield Sheet("", [*_COLUMNS, "Table", "Process_Id"], rows)
+    yield Sheet("", [*_COLUMNS, "Table", "Process_Id", *_PERCENTILES], rows)
     if counters:
         yield Sheet("", [*_COUNTER_COLUMNS, "Process_Id"], counters)
 
@@ -43,7 +44,8 @@ def _titled_sheets(parts: list[Summary], top: int | None, with_domains: bool) ->
         whose = f" of {owner(part)}" if isinstance(part, ProcessSummary) else ""
         for key, table in tables(part, with_domains).items():
             if table:
-                yield Sheet(TITLES[key] + whose, _COLUMNS, map(_cells, table[:top]))
+                rows = ([*_cells(row), row.median_ns, row.p99_ns] for row in table[:top])
+                yield Sheet(TITLES[key] + whose, [*_COLUMNS, *_PERCENTILES], rows)
         if part.marks:
             yield Sheet("Marks" + whose, ["Name", "Count"], list(part.marks.items())[:top])
         if part.counters:

@@ -15,8 +15,9 @@ from gputap.render.text import cut, width_of, wrap
 
 _GAP = "  "
 _NARROWEST_PAGE, _NARROWEST_TEXT = 40, 8
-# An optional column goes if it would leave text less than this.
-_READABLE_TEXT = 44
+_MOST_LINES = 6
+# An optional column goes if it would leave a column of text less than this part of the page.
+_READABLE_SHARE = 0.42
 
 
 def columns(file: TextIO) -> int:
@@ -66,7 +67,7 @@ class Layout:
 
     def _without_optional(self, every: list["_Fitted"], optional: Sequence[str]) -> list["_Fitted"]:
         for header in optional:
-            if _total(every, _READABLE_TEXT) <= self.width:
+            if _total(every, round(_READABLE_SHARE * self.width)) <= self.width:
                 break
             every = [fitted for fitted in every if fitted.column.header != header]
         return every
@@ -77,7 +78,7 @@ class Layout:
         limits = range(min(widest, self.width), _NARROWEST_TEXT, -1)
         limit = next((n for n in limits if _total(every, n) <= self.width), _NARROWEST_TEXT)
         for fitted in every:
-            fitted.width = fitted.width_within(limit)
+            fitted.narrow(limit)
 
 
 class _Fitted:
@@ -90,10 +91,19 @@ class _Fitted:
     def width_within(self, text_limit: int | None) -> int:
         return self.width if self._is_numeric or not text_limit else min(self.width, text_limit)
 
+    def narrow(self, text_limit: int) -> None:
+        self.width = self.width_within(text_limit)
+        # Rows must stay distinct, even where names differ only in their middles.
+        distinct = set(self.column.cells)
+        self._wraps |= len({cut(text, self.width) for text in distinct}) < len(distinct)
+
     def cells(self) -> Iterator[list[str]]:
         """The lines of the header, and of each cell."""
         for text in [self.column.header, *self.column.cells]:
-            yield wrap(text, self.width) if self._wraps else [cut(text, self.width)]
+            if self._wraps:
+                yield wrap(cut(text, _MOST_LINES * self.width), self.width)
+            else:
+                yield [cut(text, self.width)]
 
     def padded(self, text: str) -> str:
         padding = " " * (self.width - width_of(text))

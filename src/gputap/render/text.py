@@ -7,9 +7,10 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _WORD = re.compile(r"\S*\d (?:[num]?s|[KMGT]?i?B)\b\S*|\S+")
 
 
-def printable(text: str) -> str:
+def printable(text: str, *, keeps_lines: bool = False) -> str:
     """Escapes control characters, so that a name from a trace cannot drive the terminal."""
-    return _CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], text)
+    kept = "\t\n" if keeps_lines else ""
+    return _CONTROL_CHARACTERS.sub(lambda c: c[0] if c[0] in kept else repr(c[0])[1:-1], text)
 
 
 def width_of(text: str) -> int:
@@ -41,7 +42,7 @@ def wrap(text: str, width: int) -> list[str]:
         if not lines[-1]:
             lines.pop()
         while word:
-            lines.append(_head(word, width) or word[0])
+            lines.append(_first_line(word, width))
             word = word[len(lines[-1]) :]
     return lines
 
@@ -49,6 +50,22 @@ def wrap(text: str, width: int) -> list[str]:
 def count_of(count: int, noun: str, plural: str = "") -> str:
     """`1 row`, `1,024 rows`."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def brief_duration(nanoseconds: float) -> str:
+    """With three significant digits, for a column that must be narrow."""
+    for unit, scale in (("s", 1e9), ("ms", 1e6), ("us", 1e3)):
+        if abs(value := nanoseconds / scale) >= 0.9995:
+            decimals = 2 if abs(value) < 9.995 else 1 if abs(value) < 99.95 else 0
+            return f"{value:,.{decimals}f} {unit}"
+    return f"{nanoseconds:.0f} ns"
+
+
+def _first_line(word: str, width: int) -> str:
+    """Of a word that may be too long. A name or a path breaks best after a separator."""
+    head = _head(word, width) or word[0]
+    end = max(map(head.rfind, "_/<:")) + 1
+    return head[:end] if head != word and end > len(head) // 2 else head
 
 
 def _head(text: str, width: int) -> str:

@@ -23,7 +23,7 @@ def render(found: Threads, page: Page) -> None:
         return [thread.pid, *cells] if is_many else cells
 
     headers = ["Pid", *_HEADERS, "Note"] if is_many else [*_HEADERS, "Note"]
-    optional = ["pthread", "Sequent", "Parent", "Internal"]
+    optional = ["pthread", "Sequent", "Parent", "Internal", "Lived", "Note"]
     page.table("Threads", headers, found.threads, row, optional=optional)
     if (cost := found.overhead).tool_threads:
         page.paragraph(

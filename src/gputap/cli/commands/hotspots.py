@@ -3,11 +3,12 @@
 import argparse
 
 from gputap.cli.output import add_display_options, print_result
-from gputap.cli.trace_options import add_trace_options, open_trace
+from gputap.cli.trace_options import add_scheduler_option, add_trace_options, open_trace
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_trace_options(parser)
+    add_scheduler_option(parser)
     add_display_options(parser, top=10)
 
 

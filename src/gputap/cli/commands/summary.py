@@ -25,6 +25,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default="name",
         help="python: GPU time by the Python line that launched it",
     )
+    parser.add_argument(
+        "--losses", action="store_true", help="show every loss and note in full, and no tables"
+    )
     parser.add_argument("--domain-summary", action="store_true", help="add totals by category")
     parser.add_argument("--summary-by-rank", action="store_true", help="add each process's own")
     parser.add_argument(
@@ -53,7 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
             if kind == "json":
                 print(summary.to_json(), file=file)
             elif kind == "console":
-                print_result(summary, arguments, file, domains=domains)
+                print_result(summary, arguments, file, domains=domains, losses=arguments.losses)
             else:
                 print_summary_sheets(summary, kind, file, top=top or 0, domains=domains)
         for line in caveats(summary) if kind == "csv" else ():
