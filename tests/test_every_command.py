@@ -7,6 +7,7 @@ from gputap.cli.main import main
 ANSWERS = [
     "summary",
     "summary --by python",
+    "steps",
     "why",
     "waits",
     "critical-path",

@@ -17,6 +17,7 @@ PAIRS = {
         categories=["HIP"]
     ),
     "summary --start 30% --inclusive no": lambda t: t.select("30%", inclusive=False).summary(),
+    "steps": lambda trace: trace.steps(),
     "why": lambda trace: trace.why(),
     "threads": lambda trace: trace.threads(),
     "hotspots": lambda trace: trace.hotspots(),

@@ -5,6 +5,7 @@ from gputap.analysis.critical_path import Part as Part
 from gputap.analysis.critical_path import Step as Step
 from gputap.analysis.diff import Change as Change
 from gputap.analysis.diff import Diff as Diff
+from gputap.analysis.diff import StepChange as StepChange
 from gputap.analysis.findings import Finding as Finding
 from gputap.analysis.gpu_hotspots import HotInstruction as HotInstruction
 from gputap.analysis.gpu_hotspots import HotLine as HotLine
@@ -14,6 +15,9 @@ from gputap.analysis.ranks import Collective as Collective
 from gputap.analysis.ranks import Job as Job
 from gputap.analysis.ranks import Rank as Rank
 from gputap.analysis.ranks.straggler import Cause as Cause
+from gputap.analysis.steps import Iteration as Iteration
+from gputap.analysis.steps import ProcessSteps as ProcessSteps
+from gputap.analysis.steps import Steps as Steps
 from gputap.analysis.summary import KernelCounter as KernelCounter
 from gputap.analysis.summary import ProcessSummary as ProcessSummary
 from gputap.analysis.summary import Summary as Summary

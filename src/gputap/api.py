@@ -85,6 +85,12 @@ class Trace:
 
         return Tally.sum(self._map(tally_python_lines)).statistics()
 
+    def steps(self) -> "results.Steps":
+        """The iterations of the job, found by markers or by the repetition of its kernels."""
+        from gputap.analysis.steps import combine, part_of
+
+        return combine(self._map(part_of))
+
     def why(self) -> "results.Verdict":
         """How busy each GPU was, why it idled, and the findings worth acting on."""
         from gputap.analysis.why import combine, verdict_of
@@ -130,7 +136,7 @@ class Trace:
         return whatif(self._processes, speedups)
 
     def diff(self, after: "Trace") -> "results.Diff":
-        """What changed from this trace to `after`, by kernel, copy and call."""
+        """What changed from this trace to `after`: the step, and each kernel, copy and call."""
         from gputap.analysis.diff import diff
 
         return diff(self._processes, after._processes)

@@ -1,12 +1,15 @@
 """How long is an iteration of the job, and how much of it is the GPU busy?"""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from gputap._native.sqlite import Ints
 from gputap.analysis.gpu_use import busy_times
+from gputap.model import Note
+from gputap.result import Result
 from gputap.store.reader import ProcessTrace
 from gputap.store.steps import StepBounds, find_steps
 
@@ -33,7 +36,7 @@ class ProcessSteps:
 
 
 @dataclass(frozen=True)
-class Steps:
+class Steps(Result, renderer="steps"):
     """The whole steps of the first of `processes`, and their median time.
 
     `evidence` is markers, optimizer, graph_launches or repetition; None if there are no steps.
@@ -44,40 +47,54 @@ class Steps:
     marker: str | None
     processes: list[ProcessSteps]
     steps: list[Iteration]
+    losses: dict[str, int]
+    notes: list[Note]
 
 
-@dataclass(frozen=True)
-class _Found:
+@dataclass(frozen=True, eq=False)
+class BusySteps:
+    """The steps of one process, with each one's busy time."""
+
     totals: ProcessSteps
     bounds: StepBounds
     busy: Ints
 
 
-def steps(processes: Sequence[ProcessTrace]) -> Steps:
-    return combine(list(map(steps_of, processes)))
+@dataclass(frozen=True)
+class StepsPart:
+    steps: BusySteps | None
+    losses: Counter[str]
+    notes: list[Note]
 
 
-def steps_of(process: ProcessTrace) -> _Found | None:
+def steps_of(process: ProcessTrace) -> BusySteps | None:
     bounds, info = find_steps(process), process.info
-    if bounds.median_ns is None:
+    if (median := bounds.median_ns) is None:
         return None
     edges = np.stack([bounds.start, bounds.end], axis=1).ravel()
     by_gpu = [times[::2] for times in busy_times(process, edges)]
     busy = np.max([np.zeros(len(bounds), np.int64), *by_gpu], axis=0)
-    totals = ProcessSteps(
-        info.pid, info.rank, len(bounds), bounds.median_ns, round(np.median(busy))
-    )
-    return _Found(totals, bounds, busy)
+    totals = ProcessSteps(info.pid, info.rank, len(bounds), median, round(np.median(busy)))
+    return BusySteps(totals, bounds, busy)
 
 
-def combine(results: Sequence[_Found | None]) -> Steps:
+def leading_first(found: Iterable[BusySteps]) -> list[BusySteps]:
     """The lowest rank that uses a GPU stands for the job."""
-    found = sorted(
-        filter(None, results),
-        key=lambda f: (not f.busy.any(), f.totals.rank is None, f.totals.rank, f.totals.pid),
+    return sorted(
+        found, key=lambda f: (not f.busy.any(), f.totals.rank is None, f.totals.rank, f.totals.pid)
     )
-    if not found:
-        return Steps(None, None, None, [], [])
+
+
+def part_of(process: ProcessTrace) -> StepsPart:
+    losses = Counter({loss.name: loss.count for loss in process.losses})
+    return StepsPart(steps_of(process), losses, process.notes)
+
+
+def combine(parts: Sequence[StepsPart]) -> Steps:
+    losses = dict(sum((part.losses for part in parts), Counter[str]()).most_common())
+    notes = list(dict.fromkeys(note for part in parts for note in part.notes))
+    if not (found := leading_first(part.steps for part in parts if part.steps)):
+        return Steps(None, None, None, [], [], losses, notes)
     bounds = found[0].bounds
     columns = (bounds.index, bounds.start, bounds.end, found[0].busy)
     return Steps(
@@ -86,4 +103,6 @@ def combine(results: Sequence[_Found | None]) -> Steps:
         marker=bounds.marker,
         processes=[each.totals for each in found],
         steps=list(map(Iteration, *(column.tolist() for column in columns))),
+        losses=losses,
+        notes=notes,
     )

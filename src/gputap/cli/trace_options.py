@@ -24,7 +24,8 @@ def add_selection_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
         "selection",
         "WHEN is 2.5s or 30% from the trace's start, a timestamp in nanoseconds, or a marker:"
-        " step spans all its occurrences, and step#3 is the third",
+        " load spans all its occurrences, and load#3 is the third. step#3 is the third step, with"
+        " or without markers",
     )
     for edge in ("start", "end"):
         either = group.add_mutually_exclusive_group()

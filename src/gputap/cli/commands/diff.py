@@ -1,4 +1,4 @@
-"""Show what changed between two runs, by kernel, copy and call, and what is only noise."""
+"""Show what changed between two runs, step against step, and what is only noise."""
 
 import argparse
 import math
@@ -19,9 +19,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--fail-on",
-        choices=["kernels", "copies", "api"],
+        choices=["step", "kernels", "copies", "api"],
         action="append",
-        help="what --fail-over looks at; may be repeated (default: kernels and copies)",
+        help="what --fail-over looks at; may be repeated (default: all but api)",
     )
     add_selection_options(parser)
     add_naming_options(parser)
@@ -33,10 +33,10 @@ def run(arguments: argparse.Namespace) -> int:
     print_result(found, arguments)
     if arguments.fail_over is None:
         return 0
-    lists = arguments.fail_on or ["kernels", "copies"]
-    if not any(t.before_calls and t.after_calls for t in found.totals if t.name in lists):
+    lists = arguments.fail_on or ["step", "kernels", "copies"]
+    if not found.compares(lists):
         raise TraceError(f"--fail-over has nothing to compare: a trace has no {' or '.join(lists)}")
-    regressions = found.regressions(arguments.fail_over, lists)
+    regressions = found.regressions(arguments.fail_over, lists, step="step" in lists)
     for change in regressions:
         say(f"{change.name} grew by {change.growth:.1%}, which is over {arguments.fail_over:g}%")
     return 1 if regressions else 0
