@@ -32,3 +32,9 @@ def recordings():
 @pytest.fixture(params=EVERY_PYTHON)
 def python(request):
     return interpreter(request.param)
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    """pytest lists what it skipped, but not what the default markers left out."""
+    if config.option.markexpr == "not gpu and not slow":
+        terminalreporter.line("Not run: tests marked slow (.ci/full) or gpu (scripts/test-gpu).")

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -5,6 +6,7 @@ import pytest
 
 from gputap.cli.main import build_parser, main
 from support.cli import gputap
+from support.surface import TRACE
 
 (COMMANDS,) = (a.choices for a in build_parser()._actions if isinstance(a.choices, dict))
 HEAVY = {"numpy", "rich", "jinja2", "msgspec", "sqlite3", "pynvml", "shtab"}
@@ -50,3 +52,24 @@ def test_bash_completes_commands_options_and_files(tmp_path):
     assert offered("gputap cri") == ["critical-path"]
     assert offered("gputap whatif --spe") == ["--speedup"]
     assert offered("gputap why tra") == ["trace.db"]
+
+
+@pytest.mark.parametrize("words", [["--verbose", "why"], ["why", "--verbose"]])
+def test_verbose_logs_the_machine_the_inputs_and_a_failures_traceback(words, capsys):
+    assert main([*words, str(TRACE), "--json"]) == 0
+    answer, log = capsys.readouterr()
+    assert json.loads(answer)["gpus"]
+    assert all(text in log for text in ("] gputap 0.", "] Python 3.", f"] opened {TRACE}"))
+    assert main([*words, "nowhere"]) == 1
+    assert "] Traceback" in capsys.readouterr().err
+    assert main(["why", str(TRACE)]) == 0
+    assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize("name", [n for n in COMMANDS if "--top" in COMMANDS[n].format_usage()])
+def test_top_takes_zero_and_refuses_less(name, capsys):
+    traces = [str(TRACE)] * (2 if name == "diff" else 1)
+    assert main([name, *traces, "--top", "0"]) == 0
+    assert "shows all" not in capsys.readouterr().out
+    with pytest.raises(SystemExit, match="2"):
+        main([name, *traces, "--top", "-1"])

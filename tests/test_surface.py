@@ -112,3 +112,19 @@ def test_every_type_in_a_result_is_exported():
     assert gputap.Statistic in seen
     assert [c for c in seen if getattr(gputap, c.__name__, None) is not c] == []
     assert {cls.__name__ for cls in seen} <= set(gputap.__all__)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda trace: trace.select(pids=5),
+        lambda trace: trace.select(ranks="0-1"),
+        lambda trace: trace.select("1s", start_marker="step"),
+        lambda trace: trace.rename("short"),
+        lambda trace: trace.summary(by="colour"),
+        lambda trace: trace.summary().show(top=-1),
+    ],
+)
+def test_the_api_checks_its_options(call):
+    with pytest.raises(gputap.UsageError):
+        call(gputap.open(surface.TRACE))

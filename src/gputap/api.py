@@ -1,23 +1,21 @@
 """The Python API, which the commands also use. `gputap` exports these names."""
 
 import copy
+import operator
 import os
 import warnings
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, get_args
 
-from gputap.analysis.runs import Origin, note_on_runs, origin_of
+from gputap._selected import SelectedInputs
 from gputap.errors import GputapWarning, UsageError
-from gputap.importers.inputs import open_inputs
-from gputap.model import decode_text
 from gputap.store.catalog import AgentIndex, Naming
 from gputap.store.kernel_names import Spelling
-from gputap.store.parallel import map_processes
-from gputap.store.reader import ProcessTrace, input_files
-from gputap.store.selection import Marker, Selection, select
+from gputap.store.reader import ProcessTrace
+from gputap.store.selection import Marker, Selection
 
 if TYPE_CHECKING:
     import pandas
@@ -38,13 +36,7 @@ class Trace:
     def __init__(self, *inputs: str | os.PathLike[str], scheduler: str | None = None) -> None:
         if not inputs:
             raise UsageError("name a trace: a file, a folder or a glob")
-        self._inputs = inputs
-        self._scheduler = scheduler
-        self._selections: list[Selection] = []
-        self._naming = Naming()
-        self._damaged: list[str] = []
-        self._has_warned = False
-        self._opened = None if scheduler else open_inputs(inputs)
+        self._selected = SelectedInputs(inputs, scheduler)
 
     @property
     def processes(self) -> "list[results.Process]":
@@ -54,12 +46,7 @@ class Trace:
     @property
     def files(self) -> list[Path]:
         """The files that it is read from."""
-        from gputap.importers.sources import find_sources
-
-        if self._opened is not None:
-            return list(dict.fromkeys(input_files(self._opened)))
-        sources = find_sources(self._inputs, on_error=lambda _: None)
-        return [path for source in sources for path in source.paths]
+        return self._selected.files()
 
     def summary(
         self,
@@ -76,7 +63,7 @@ class Trace:
 
         _check_choice("by", by, ["name", "python"])
         parts = self._map(partial(tallies_of, by_python=by == "python"))
-        return combine(parts, categories, by_rank)
+        return combine(parts, [categories] if isinstance(categories, str) else categories, by_rank)
 
     def python_lines(self) -> "list[results.Statistic]":
         """GPU time by the line of Python that launched it, as `summary --by python`."""
@@ -147,8 +134,8 @@ class Trace:
         from gputap.analysis.ranks.digest import digest
 
         digests = self._map(digest)
-        asked = [selection.ranks for selection in self._selections if selection.ranks]
-        return compare(digests, self._damaged, asked[-1] if asked else ())
+        asked = [selection.ranks for selection in self._selected.selections if selection.ranks]
+        return compare(digests, self._selected.damaged, asked[-1] if asked else ())
 
     def select(
         self,
@@ -167,11 +154,8 @@ class Trace:
         what crosses an edge of the window is left out.
         """
         edges = _edge("start", start, start_marker), _edge("end", end, end_marker)
-        selection = Selection(*edges, set(pids), set(ranks), inclusive)
-        part = copy.copy(self)
-        part._selections = [*self._selections, selection]
-        part._opened = self._opened and select(self._opened, selection)
-        return part
+        chosen = _numbers("pids", pids), _numbers("ranks", ranks)
+        return self._with(self._selected.select(Selection(*edges, *chosen, inclusive)))
 
     def rename(
         self,
@@ -183,10 +167,7 @@ class Trace:
         """This trace with other names, as with -M or -T, --kernel-rename and --agent-index."""
         _check_choice("spelling", spelling, get_args(Spelling))
         _check_choice("agent_index", agent_index, [None, *get_args(AgentIndex)])
-        renamed = copy.copy(self)
-        renamed._naming = naming = Naming(spelling, by_marker, agent_index)
-        renamed._opened = self._opened and [_named(process, naming) for process in self._opened]
-        return renamed
+        return self._with(self._selected.rename(Naming(spelling, by_marker, agent_index)))
 
     def export(
         self,
@@ -268,48 +249,19 @@ class Trace:
     @property
     def _processes(self) -> list[ProcessTrace]:
         """For an analysis that needs them all here, whatever the scheduler."""
-        if self._opened is None:
-            opened = [_named(process, self._naming) for process in open_inputs(self._inputs)]
-            for selection in self._selections:
-                opened = select(opened, selection)
-            self._opened = opened
-        self._check_runs(map(origin_of, self._opened))
-        return self._opened
+        return self._selected.processes()
 
     def _map(self, function: Callable[[ProcessTrace], Part], in_threads: bool = True) -> list[Part]:
         """`function` of each process, on the scheduler if there is one. It must be importable.
 
         `in_threads=False` is for a function whose memory grows with the trace.
         """
-        if not self._scheduler:
-            processes = self._processes
-            return map_processes(function, processes) if in_threads else [*map(function, processes)]
-        from gputap.importers.mapping import map_inputs
+        return self._selected.map(function, in_threads)
 
-        address = None if self._scheduler == "processes" else self._scheduler
-        task = partial(_apply, function, self._naming)
-        mapped = map_inputs(task, self._inputs, self._selections, address)
-        # A path need not be UTF-8, and JSON must be.
-        self._damaged = [decode_text(os.fsencode(text)) for text in mapped.damaged]
-        for text in self._damaged:
-            warnings.warn(f"left out: {text}", GputapWarning, stacklevel=3)
-        self._check_runs(origin for origin, _ in mapped.results)
-        return [part for _, part in mapped.results]
-
-    def _check_runs(self, origins: Iterable[Origin]) -> None:
-        if not self._has_warned and (note := note_on_runs(origins)):
-            self._has_warned = True
-            warnings.warn(note.text, GputapWarning, stacklevel=4)
-
-
-def _apply(
-    function: Callable[[ProcessTrace], Part], naming: Naming, process: ProcessTrace
-) -> tuple[Origin, Part]:
-    return origin_of(process), function(_named(process, naming))
-
-
-def _named(process: ProcessTrace, naming: Naming) -> ProcessTrace:
-    return process if process.naming == naming else ProcessTrace(process.tables, naming)
+    def _with(self, selected: SelectedInputs) -> Self:
+        trace = copy.copy(self)
+        trace._selected = selected
+        return trace
 
 
 def _info(process: ProcessTrace) -> "results.Process":
@@ -320,6 +272,13 @@ def _edge(name: str, time: int | str | None, marker: str | None) -> int | str | 
     if time is not None and marker is not None:
         raise UsageError(f"give {name} or {name}_marker, not both")
     return time if marker is None else Marker(marker)
+
+
+def _numbers(name: str, values: Collection[int]) -> set[int]:
+    try:
+        return set(map(operator.index, values))
+    except TypeError as error:
+        raise UsageError(f"{name} is a list of numbers, such as [0, 3], not {values!r}") from error
 
 
 def _check_choice(name: str, value: object, choices: Sequence[object]) -> None:

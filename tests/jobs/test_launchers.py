@@ -1,6 +1,7 @@
 """Real launchers, with four ranks on the CPU."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -17,6 +18,7 @@ MPIRUN = ["mpirun", "--oversubscribe", "--bind-to", "none", "-n", "4"]
 AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 
 
+@pytest.mark.skipif(not shutil.which("mpirun"), reason="needs mpirun")
 @pytest.mark.parametrize("is_in_front", [True, False])
 def test_mpirun_gives_a_labelled_database_for_each_rank(tmp_path, is_in_front):
     run = [*GPUTAP, "run", "-q", "-d", tmp_path, "-o", "job", "--"]

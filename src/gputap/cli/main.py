@@ -6,15 +6,14 @@ import io
 import os
 import signal
 import sys
-import warnings
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Protocol, cast
+from typing import NoReturn, Protocol, cast
 
 from gputap.cli import commands
-from gputap.cli.output import say
-from gputap.errors import GputapError, GputapWarning, UsageError
+from gputap.cli.output import printable, say
+from gputap.errors import GputapError, UsageError
 
 
 class Command(Protocol):
@@ -35,6 +34,11 @@ _EXAMPLES = """to begin:
   gputap view out                         open its timeline"""
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))
+
+
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
         from gputap._native import version
@@ -45,7 +49,7 @@ class _Version(argparse.Action):
 
 def build_parser(only: Collection[str] | None = None) -> argparse.ArgumentParser:
     """Commands that are not in `only` are listed but not imported, which takes most of the time."""
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="gputap",
         description="Records a GPU program, and says why it is slow or stuck.",
         epilog=_EXAMPLES,
@@ -53,6 +57,7 @@ def build_parser(only: Collection[str] | None = None) -> argparse.ArgumentParser
         allow_abbrev=False,
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    _add_verbose_option(parser, default=False)
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for path in sorted(Path(commands.__file__).parent.glob("[a-z]*.py")):
         name = path.stem.replace("_", "-")
@@ -63,6 +68,7 @@ def build_parser(only: Collection[str] | None = None) -> argparse.ArgumentParser
             subparser.description = command.__doc__
             subparser.set_defaults(handler=command.run)
             command.configure(subparser)
+            _add_verbose_option(subparser, default=argparse.SUPPRESS)
     return parser
 
 
@@ -73,8 +79,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         words = sys.argv[1:] if argv is None else argv
         arguments = build_parser(only=words[:2]).parse_args(words)
-        with _warnings_as_messages():
-            status: int = arguments.handler(arguments)
+        status = _run(arguments, words)
         sys.stdout.flush()
     except BrokenPipeError:
         # Else Python complains again when it flushes at exit.
@@ -91,8 +96,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
-@contextmanager
-def _warnings_as_messages() -> Iterator[None]:
-    with warnings.catch_warnings(action="always", category=GputapWarning):
-        warnings.showwarning = lambda message, *_: say(str(message))
-        yield
+def _run(arguments: argparse.Namespace, words: Sequence[str]) -> int:
+    from gputap.cli import log
+
+    with log.warnings_as_messages(), log.verbose(words) if arguments.verbose else nullcontext():
+        status: int = arguments.handler(arguments)
+    return status
+
+
+def _add_verbose_option(parser: argparse.ArgumentParser, default: object) -> None:
+    parser.add_argument(
+        "--verbose",
+        action="store_true",
+        default=default,
+        help="log each step to standard error, for a bug report",
+    )
