@@ -1,8 +1,8 @@
 // What back ends and the injector call.
-#include "agent/launch.h"
 #include "agent/marker_slots.h"
 #include "agent/recording.h"
 #include "agent/spans.h"
+#include "agent/startup.h"
 #include "agent/texts.h"
 #include "agent/threads.h"
 #include "agent/transport.h"
@@ -34,6 +34,7 @@ GPUTAP_EXPORT const gputap::Host* gputap_host_v1() { return &gputap::agent::host
 // Makes the process reachable. Returns an errno.
 GPUTAP_EXPORT int gputap_agent_start_v1() {
   using namespace gputap::agent;
+  trust_seccomp_filters();
   if (start_once()) {
     fill_marker_slots();
     return start_threads();

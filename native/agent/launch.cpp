@@ -1,33 +1,25 @@
 #include "agent/launch.h"
 
-#include <sys/mman.h>
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <cstdlib>
 
-#include "agent/marker_slots.h"
-#include "agent/python.h"
+#include "agent/compatibility.h"
 #include "agent/recording.h"
-#include "agent/texts.h"
-#include "agent/threads.h"
-#include "agent/transport.h"
-#include "agent/worker.h"
-#include "wire/records/process.h"
 
 namespace gputap::agent {
 namespace {
 
-// Stands in until the agent has started, and for good if it cannot.
-Process no_process;
-static_assert(sizeof(Process) <= 4096);
+constexpr int kConnectWaitMs = 3000;
+constexpr char kCounterSuffix[] = ".seccomp";
 
-// Copied at the start, since a program may change its environment.
-sockaddr_un collector;
+char collector_path[sizeof(sockaddr_un::sun_path) - 1];
+char run_id[64];
 char launch_options[wire::kOptionsSize];
-int argument_count;
-char** arguments;
 
 bool is_trusted(int connection) {
   ucred peer;
@@ -36,130 +28,113 @@ bool is_trusted(int connection) {
          (peer.uid == geteuid() || peer.uid == 0);
 }
 
-// Needs no answer, so a slow collector does not hold the program up.
-bool hand_over(int connection, int memory) {
+bool connect_to(int connection, bool is_abstract) {
+  sockaddr_un address{AF_UNIX, {}};
+  std::strcpy(address.sun_path + is_abstract, collector_path);
+  const socklen_t size = offsetof(sockaddr_un, sun_path) + std::strlen(collector_path) + 1;
+  return connect(connection, reinterpret_cast<sockaddr*>(&address), size) == 0;
+}
+
+// The path works from another network namespace; the abstract name from another user or /tmp.
+int open_connection() {
+  const int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+  if (connection < 0) return -1;
+  const timeval limit{2, 0};
+  setsockopt(connection, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
+  if ((connect_to(connection, false) || connect_to(connection, true)) && is_trusted(connection))
+    return connection;
+  close(connection);
+  return -1;
+}
+
+// Passes `memory`, or the reason why there is none. A slow collector does not block the program.
+bool send_hello(int connection, int memory, const char* reason) {
+  char text[256];
+  std::snprintf(text, sizeof text, "%s\n%s\n%s", run_id, reason, program_invocation_short_name);
+  iovec body{text, std::strlen(text)};
+  msghdr message{nullptr, 0, &body, 1, nullptr, 0, 0};
   alignas(cmsghdr) char control[CMSG_SPACE(sizeof memory)] = {};
-  char byte = 0;
-  iovec body{&byte, 1};
-  msghdr message{nullptr, 0, &body, 1, control, sizeof control, 0};
-  cmsghdr* rights = CMSG_FIRSTHDR(&message);
-  rights->cmsg_len = CMSG_LEN(sizeof memory);
-  rights->cmsg_level = SOL_SOCKET;
-  rights->cmsg_type = SCM_RIGHTS;
-  std::memcpy(CMSG_DATA(rights), &memory, sizeof memory);
-  return sendmsg(connection, &message, MSG_NOSIGNAL | MSG_DONTWAIT) == 1;
+  if (memory >= 0) {
+    message.msg_control = control;
+    message.msg_controllen = sizeof control;
+    cmsghdr* rights = CMSG_FIRSTHDR(&message);
+    rights->cmsg_len = CMSG_LEN(sizeof memory);
+    rights->cmsg_level = SOL_SOCKET;
+    rights->cmsg_type = SCM_RIGHTS;
+    std::memcpy(CMSG_DATA(rights), &memory, sizeof memory);
+  }
+  return sendmsg(connection, &message, MSG_NOSIGNAL | MSG_DONTWAIT) > 0;
 }
 
 wire::Region* connect_to_collector() {
-  const int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-  if (connection < 0) return nullptr;
-  const timeval limit{2, 0};
-  setsockopt(connection, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
-  wire::Region* region = nullptr;
-  if (connect(connection, reinterpret_cast<sockaddr*>(&collector), sizeof collector) == 0 &&
-      is_trusted(connection)) {
-    if (const int memory = prepare_recording(launch_options, &region); memory >= 0) {
-      if (!hand_over(connection, memory)) {
-        discard_region(region);
-        region = nullptr;
-      }
-      close(memory);
-    }
+  if (is_self_sandboxed()) return nullptr;
+  if (has_unknown_seccomp_filter()) {
+    report_seccomp_filter();
+    return nullptr;
   }
+  const int connection = open_connection();
+  if (connection < 0) return nullptr;
+  wire::Region* region = nullptr;
+  if (const int memory = prepare_recording(launch_options, &region); memory >= 0) {
+    if (!send_hello(connection, memory, "")) {
+      discard_region(region);
+      region = nullptr;
+    }
+    close(memory);
+  }
+  if (!region) send_hello(connection, -1, "no_memory");
   close(connection);
   return region;
 }
 
-void in_child_of_fork() {
-  // Kernels before 4.14, and some sandboxes, do not wipe the page.
-  std::memset(static_cast<void*>(process), 0, sizeof(Process));
-  if (find_option(launch_options, "watch_children")) Writer();
-}
+}  // namespace
 
-void read_environment() {
+void read_launch_variables() {
   const char* path = secure_getenv("GPUTAP_COLLECTOR");
+  const char* id = secure_getenv("GPUTAP_RUN_ID");
   const char* options = secure_getenv("GPUTAP_OPTIONS");
-  if (!path || !options || std::strlen(path) >= sizeof collector.sun_path) return;
-  collector.sun_family = AF_UNIX;
-  std::strcpy(collector.sun_path, path);
+  if (!path || !id || !options || std::strlen(path) >= sizeof collector_path) return;
+  std::strcpy(collector_path, path);
+  std::strncpy(run_id, id, sizeof run_id - 1);
   std::strncpy(launch_options, options, sizeof launch_options - 2);
   std::replace(launch_options, launch_options + sizeof launch_options, '\n', '\0');
 }
 
-void start() {
-  const auto first = reinterpret_cast<const Host* (*)()>(dlsym(RTLD_DEFAULT, "gputap_host_v1"));
-  if (first && first() != &host) return;
-  void* page = mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (page == MAP_FAILED) return;
-  const bool is_wiped = madvise(page, 4096, MADV_WIPEONFORK) == 0;
-  watch_thread_ends();
-  read_environment();
-  process = static_cast<Process*>(page);
-  // Only if needed: before glibc 2.36 this waits for a fork that the injector is holding back.
-  if (!is_wiped || find_option(launch_options, "watch_children"))
-    pthread_atfork(nullptr, nullptr, in_child_of_fork);
-}
-
-__attribute__((constructor)) void on_load(int count, char** values) {
-  KeepErrno keep;
-  argument_count = count;
-  arguments = values;
-  if (!start_once()) return;
-  fill_marker_slots();
-  look_for_python();
-  Writer();
-  if (secure_getenv("GPUTAP_STANDBY")) start_threads();
-}
-
-__attribute__((destructor)) void on_exit() {
-  if (!process->recording) return;
-  Writer thread;
-  if (!thread) return;
-  send_thread_end(*thread);
-  auto end = wire::make<wire::ProcessEnd>();
-  end.time = now();
-  send(*thread, end);
-}
-
-}  // namespace
-
-Process* process = &no_process;
-
-bool start_once() {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, start);
-  return process != &no_process;
-}
-
-// The collector reads /proc too, but a short process may be gone by then.
-void send_process_start(Thread& thread) {
-  char command[1024];
-  size_t size = 0;
-  for (int i = 0; i < argument_count && arguments[i] && size < sizeof command; ++i) {
-    const size_t length = std::min(std::strlen(arguments[i]) + 1, sizeof command - size);
-    std::memcpy(command + size, arguments[i], length);
-    size += length;
-  }
-  auto start = wire::make<wire::ProcessStart>();
-  start.time = now();
-  start.pid = getpid();
-  start.ppid = getppid();
-  start.command = intern(thread, command, size);
-  send(thread, start);
-}
+const char* launch_option(const char* name) { return find_option(launch_options, name); }
 
 bool reach_collector() {
-  if (!collector.sun_family || process->has_tried_collector == 2) return process->recording;
-  uint32_t untried = 0;
-  if (!process->has_tried_collector.compare_exchange_strong(untried, 1)) {
-    wire::wait(process->has_tried_collector, 1, 3000);
+  enum : uint32_t { kUntried, kTrying, kTried };
+  if (!*collector_path || !is_started() || process->has_tried_collector == kTried)
+    return process->recording;
+  uint32_t expected = kUntried;
+  if (!process->has_tried_collector.compare_exchange_strong(expected, kTrying)) {
+    wire::wait(process->has_tried_collector, kTrying, kConnectWaitMs);
     return process->recording;
   }
   if (wire::Region* region = process->region ? nullptr : connect_to_collector())
     begin_recording(region, true);
-  process->has_tried_collector = 2;
-  wire::wake(process->has_tried_collector);
+  process->has_tried_collector = kTried;
+  if (!is_self_sandboxed()) wire::wake(process->has_tried_collector);
   return process->recording;
+}
+
+void report_unrecorded(const char* reason) {
+  const int connection = *collector_path ? open_connection() : -1;
+  if (connection < 0) return;
+  send_hello(connection, -1, reason);
+  close(connection);
+}
+
+// Takes a byte from a FIFO that the collector has filled: only calls that the loader has just made.
+void report_seccomp_filter() {
+  if (!*collector_path) return;
+  char path[sizeof collector_path + sizeof kCounterSuffix];
+  std::snprintf(path, sizeof path, "%s%s", collector_path, kCounterSuffix);
+  const int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+  if (fd < 0) return;
+  char byte;
+  [[maybe_unused]] const ssize_t size = read(fd, &byte, 1);
+  close(fd);
 }
 
 }  // namespace gputap::agent

@@ -1,14 +1,18 @@
-// The agent's start in a process, and how it finds the collector of `gputap run`.
+// How the agent finds the collector of `gputap run` (gputap/capture/launch/listener.py).
 #pragma once
 
 #include "agent/state.h"
 
 namespace gputap::agent {
 
-// False in a second copy of the agent, which stays passive.
-bool start_once();
+// Copies them, since a program may change its environment.
+void read_launch_variables();
+const char* launch_option(const char* name);
 // Tries once for each process image. A child of a fork tries at its first record.
 bool reach_collector();
-void send_process_start(Thread& thread);
+
+// These tell the collector that this process is not recorded.
+void report_unrecorded(const char* reason);
+void report_seccomp_filter();
 
 }  // namespace gputap::agent

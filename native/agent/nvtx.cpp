@@ -1,11 +1,12 @@
 // Receives NVTX calls, with or without a GPU. Each library that uses NVTX loads the file named by
-// NVTX_INJECTION64_PATH at its first call, and lets it fill in two tables of functions.
+// NVTX_INJECTION64_PATH at its first call, and lets it fill in its tables of functions.
 #include <cstdlib>
 #include <cwchar>
 #include <initializer_list>
 
-#include "agent/launch.h"
+#include "agent/nvtx_payloads.h"
 #include "agent/spans.h"
+#include "agent/startup.h"
 #include "agent/threads.h"
 #include "export.h"
 
@@ -221,6 +222,63 @@ void install_domains(const Callbacks& callbacks) {
        {13, +[](const wchar_t* name) { return create_domain(Utf8(name)); }}});
 }
 
+// nvtxExtModuleInfo_t
+struct Extension {
+  enum Module : uint16_t { kPayloads = 2 };
+  struct Segment {
+    size_t id, size;
+    Function* slots;
+  };
+  uint16_t version, size, module, compatibility;
+  size_t segment_count;
+  Segment* segments;
+};
+
+using nvtx::Payload;
+
+// The attributes of an event that only has payloads.
+class PayloadEvent {
+ public:
+  PayloadEvent(const Domain* domain, const Payload* payloads, size_t count)
+      : name_(domain, payloads, count) {
+    attributes_.size = sizeof attributes_;
+    attributes_.message_type = Attributes::kAscii;
+    attributes_.message = name_;
+  }
+  operator const Attributes*() const { return &attributes_; }
+
+ private:
+  nvtx::PayloadName name_;
+  Attributes attributes_{};
+};
+
+void mark_payload(const Domain* domain, const Payload* payloads, size_t count) {
+  domain_mark(domain, PayloadEvent(domain, payloads, count));
+}
+
+int push_payload(const Domain* domain, const Payload* payloads, size_t count) {
+  return domain_push(domain, PayloadEvent(domain, payloads, count));
+}
+
+Token start_payload(const Domain* domain, const Payload* payloads, size_t count) {
+  return domain_start(domain, PayloadEvent(domain, payloads, count));
+}
+
+// A range may begin through one table and end through another, as NCCL's ncclCommInitRank does.
+void install_payloads(const Extension::Segment& segment) {
+  const Entry entries[] = {
+      {0, nvtx::register_schema},
+      {2, mark_payload},
+      {3, push_payload},
+      {4, +[](const Domain* domain, const Payload*, size_t) { return domain_pop(domain); }},
+      {5, start_payload},
+      {6, +[](const Domain*, Token token, const Payload*, size_t) { leave(token); }},
+      // nvtxDomainIsEnabled. Callers keep the answer, so it is yes even while nothing records.
+      {7, +[](const Domain*) { return uint8_t{1}; }}};
+  for (const Entry& entry : entries)
+    if (entry.number < segment.size) segment.slots[entry.number] = entry.function;
+}
+
 }  // namespace
 }  // namespace gputap::agent
 
@@ -230,5 +288,14 @@ GPUTAP_EXPORT int InitializeInjectionNvtx2(const void* (*get_export_table)(uint3
   if (!start_once() || !callbacks || callbacks->size < sizeof(Callbacks)) return 0;
   install_plain(*callbacks);
   install_domains(*callbacks);
+  return 1;
+}
+
+GPUTAP_EXPORT int InitializeInjectionNvtxExtension(void* module) {
+  using namespace gputap::agent;
+  const auto& extension = *static_cast<const Extension*>(module);
+  if (start_once() && extension.module == Extension::kPayloads && extension.segment_count)
+    install_payloads(extension.segments[0]);
+  // NVTX turns the slots that are left empty into no-ops.
   return 1;
 }

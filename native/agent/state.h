@@ -56,9 +56,13 @@ struct Thread {
   uint64_t next_id;
 };
 
+// Stands in until the agent has started, and for good if it cannot.
+extern Process no_process;
 extern Process* process;
 extern __thread Thread this_thread;
 extern const Host host;
+
+inline bool is_started() { return process != &no_process; }
 
 inline uint64_t now() {
   timespec time;

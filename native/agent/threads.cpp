@@ -5,9 +5,11 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "agent/compatibility.h"
 #include "agent/launch.h"
 #include "agent/python.h"
 #include "agent/spans.h"
+#include "agent/startup.h"
 #include "agent/texts.h"
 #include "agent/transport.h"
 #include "export.h"
@@ -92,12 +94,14 @@ void announce(Thread& thread) {
   start.parent = thread.parent;
   start.python_name = thread.python_name;
   start.flags = (thread.is_tool ? start.kIsTool : 0) | (thread.created ? 0 : start.kStartUnseen);
-  prctl(PR_GET_NAME, start.name);
+  if (!is_self_sandboxed()) prctl(PR_GET_NAME, start.name);
   thread.is_announced = true;
   thread.is_announced = send(thread, start);
 }
 
 void send_thread_end(Thread& thread) {
+  // Its filter may forbid these calls. The collector sees the end through /proc.
+  if (is_self_sandboxed()) return;
   KeepErrno keep;
   auto end = wire::make<wire::ThreadEnd>();
   timespec cpu;
@@ -120,7 +124,10 @@ void name_thread(uint32_t system_tid, const char* name) {
 
 void in_vendor_tool(bool inside) { this_thread.vendor_depth += inside ? 1 : -1; }
 
-void set_vendor_code(uintptr_t start, uintptr_t size) { vendor_start = start, vendor_size = size; }
+void set_vendor_code(uintptr_t start, uintptr_t size) {
+  vendor_start = start;
+  vendor_size = size;
+}
 
 int start_tool_thread(pthread_t* handle, Routine routine) {
   sigset_t all, before;
@@ -143,7 +150,7 @@ GPUTAP_EXPORT int pthread_create(pthread_t* handle, const pthread_attr_t* attrib
                                  void* (*routine)(void*), void* argument) noexcept {
   using namespace gputap::agent;
   // Another library's constructor may get here before ours has run.
-  start_once();
+  if (is_libc_ready()) start_once();
   Birth* birth = nullptr;
   if (Writer thread; thread) {
     KeepErrno keep;

@@ -1,6 +1,6 @@
 #include "agent/transport.h"
 
-#include "agent/launch.h"
+#include "agent/startup.h"
 #include "agent/texts.h"
 #include "agent/threads.h"
 

@@ -6,6 +6,7 @@
 #include "agent/control.h"
 #include "agent/python.h"
 #include "agent/recording.h"
+#include "agent/startup.h"
 #include "agent/texts.h"
 #include "agent/threads.h"
 #include "agent/transport.h"
@@ -158,6 +159,7 @@ int start_threads() {
 
 void add_backend(const Backend* backend) {
   KeepErrno keep;
+  on_gpu_runtime();
   if (!Writer()) return;
   {
     BackendLock lock;

@@ -2,11 +2,13 @@
 
 import importlib
 import os
+import threading
 from typing import TYPE_CHECKING
 
 from gputap.errors import AttachError as AttachError
 from gputap.errors import GputapError as GputapError
 from gputap.errors import GputapWarning as GputapWarning
+from gputap.errors import LossError as LossError
 from gputap.errors import RecordingError as RecordingError
 from gputap.errors import TraceError as TraceError
 from gputap.errors import UsageError as UsageError
@@ -16,9 +18,14 @@ if TYPE_CHECKING:
     from gputap._markers import mark as mark
     from gputap._recording import Recording as Recording
     from gputap._recording import attach as attach
+    from gputap._recording import doctor as doctor
     from gputap._recording import record as record
+    from gputap._recording import recover as recover
+    from gputap._recording import run as run
+    from gputap._recording import standby as standby
     from gputap._results import *  # noqa: F403
     from gputap.api import Trace as Trace
+    from gputap.capture.options import RecordOptions as RecordOptions
     from gputap.hangs.explain import hang as hang
 
     range = _Range
@@ -30,14 +37,26 @@ _HOMES = {
     "Recording": ("_recording", "Recording"),
     "attach": ("_recording", "attach"),
     "record": ("_recording", "record"),
+    "run": ("_recording", "run"),
+    "standby": ("_recording", "standby"),
+    "recover": ("_recording", "recover"),
+    "doctor": ("_recording", "doctor"),
+    "RecordOptions": ("capture.options", "RecordOptions"),
     "Trace": ("api", "Trace"),
     "hang": ("hangs.explain", "hang"),
 }
 
+# A fork during one of these imports would leave its child with a module lock that nobody releases.
+_importing = threading.RLock()
+os.register_at_fork(
+    before=_importing.acquire, after_in_parent=_importing.release, after_in_child=_importing.release
+)
+
 
 def open(*inputs: str | os.PathLike[str], scheduler: str | None = None) -> "Trace":
     """Opens files, folders and globs, in any format that gputap reads. See `Trace`."""
-    from gputap.api import Trace
+    with _importing:
+        from gputap.api import Trace
 
     return Trace(*inputs, scheduler=scheduler)
 
@@ -55,7 +74,8 @@ if not TYPE_CHECKING:
         module, attribute = _HOMES.get(name, ("_results", name))
         # Only a class can be a result type; other names must not cost the import.
         if name in _HOMES or name[:1].isupper():
-            home = importlib.import_module(f"gputap.{module}")
+            with _importing:
+                home = importlib.import_module(f"gputap.{module}")
             if hasattr(home, attribute):
                 globals()[name] = getattr(home, attribute)
                 return globals()[name]

@@ -17,6 +17,10 @@ class RecordingError(GputapError):
     """A recording could not be started or finished."""
 
 
+class LossError(RecordingError):
+    """A strict recording lost something. Its databases were written all the same."""
+
+
 class CannotStartError(RecordingError):
     """The program to record did not start."""
 

@@ -53,9 +53,9 @@ def test_a_late_attach_says_what_it_cannot_see(tmp_path):
         assert "NVTX" in notes(assert_recorded(target, target.pid, tmp_path))
 
 
-def test_standby_is_reached_without_ptrace(tmp_path):
+def test_standby_with_threads_is_reached_without_ptrace(tmp_path):
     # We are its tracer, so nobody else can be.
-    with started(*GPUTAP, "run", "--standby", "--", RESTRICTED, "traced") as target:
+    with started(*GPUTAP, "run", "--standby-threads", "--", RESTRICTED, "traced") as target:
         target.ask()
         wait_for(lambda: proc.threads_named(target.pid, "gputap-agent"))
         assert "NVTX" not in notes(assert_recorded(target, target.pid, tmp_path))

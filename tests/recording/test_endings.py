@@ -36,7 +36,7 @@ def test_the_status_is_the_programs_and_every_record_is_kept(how, status, tmp_pa
 
 
 def test_a_program_whose_main_thread_exits_ends_although_it_has_our_threads():
-    gputap("run", "--standby", "--", ENDINGS, "pthread_exit", timeout=30)
+    gputap("run", "--standby-threads", "--", ENDINGS, "pthread_exit", timeout=30)
 
 
 def test_recover_finishes_a_recording_whose_whole_group_was_killed(tmp_path):

@@ -84,7 +84,8 @@ def test_an_installation_whose_path_has_a_space_and_a_colon_works(tmp_path):
     environment = os.environ | {"TMPDIR": str(tmp_path)}
     done = subprocess.run([*command, "sh", "-c", script], capture_output=True, env=environment)
     assert done.returncode == 5, done.stderr
-    assert Path(done.stdout.decode().strip()).resolve().is_relative_to(site)
+    agent = Path(done.stdout.decode().strip())
+    assert agent.read_bytes() == (site / "gputap/_native/lib" / agent.name).read_bytes()
     assert counts(only_database(tmp_path / "out"), "regions") == {"closed": 1, "open": 1}
 
 

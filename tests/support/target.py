@@ -55,7 +55,7 @@ def started(*command, **options):
     """In a process group of its own, none of which outlives the block."""
     # gputap refuses to inject into a program under TSan, so there it must be on standby.
     if os.environ.get("GPUTAP_SANITIZED") == "thread" and list(command[:3]) != GPUTAP:
-        command = [*GPUTAP, "run", "--standby", "--", *command]
+        command = [*GPUTAP, "run", "--standby-threads", "--", *command]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     process = subprocess.Popen(
         [str(word) for word in command], bufsize=0, start_new_session=True, **pipes | options

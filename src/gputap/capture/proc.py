@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -9,6 +10,7 @@ from typing import Self
 from gputap.model import decode_text
 
 _TICK_NS = 10**9 // os.sysconf("SC_CLK_TCK")
+_PF_FORKNOEXEC = 0x40
 
 
 def now() -> int:
@@ -25,6 +27,7 @@ class Stat:
     start_ns: int
     cpu_ns: int
     user_ns: int
+    has_called_exec: bool = True
 
     @classmethod
     def read(cls, pid: int, tid: int | None = None) -> Self | None:
@@ -41,6 +44,7 @@ class Stat:
             start_ns=int(fields[19]) * _TICK_NS,
             cpu_ns=(int(fields[11]) + int(fields[12])) * _TICK_NS,
             user_ns=int(fields[11]) * _TICK_NS,
+            has_called_exec=not int(fields[6]) & _PF_FORKNOEXEC,
         )
 
     @property
@@ -85,6 +89,23 @@ def thread_ids(pid: int) -> list[int]:
         return sorted(map(int, os.listdir(f"/proc/{pid}/task")))  # noqa: PTH208
     except OSError:
         return []
+
+
+def process_ids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdecimal()]  # noqa: PTH208
+
+
+def family(roots: Iterable[int]) -> set[int]:
+    """These processes and their descendants. Unlike psutil, it does not read every process."""
+    found = set(roots)
+    unread = list(found)
+    while unread:
+        pid = unread.pop()
+        for tid in thread_ids(pid):
+            children = set(map(int, read(pid, f"task/{tid}/children").split())) - found
+            found |= children
+            unread += children
+    return found
 
 
 def threads_named(pid: int, name: str) -> list[int]:

@@ -11,7 +11,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import NoReturn, Protocol, cast
 
-from gputap.cli import commands
+from gputap.cli import commands, process
 from gputap.cli.output import printable, say
 from gputap.errors import GputapError, UsageError
 
@@ -73,6 +73,8 @@ def build_parser(only: Collection[str] | None = None) -> argparse.ArgumentParser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        process.prepare()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name from a trace may hold characters that the locale lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -91,15 +93,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     except MemoryError:
         say("out of memory; select less with --start, --end or --rank, or raise the limit")
         return 1
+    except process.Terminated as stop:
+        return 128 + stop.number
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     return status
 
 
 def _run(arguments: argparse.Namespace, words: Sequence[str]) -> int:
+    from gputap import progress
     from gputap.cli import log
 
-    with log.warnings_as_messages(), log.verbose(words) if arguments.verbose else nullcontext():
+    with (
+        log.warnings_as_messages(),
+        log.verbose(words) if arguments.verbose else nullcontext(),
+        progress.shown(not vars(arguments).get("quiet")),
+    ):
         status: int = arguments.handler(arguments)
     return status
 

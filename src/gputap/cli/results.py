@@ -1,95 +1,84 @@
-"""What `run` and `attach` do with a recording: databases, other formats and a short summary."""
+"""What `run` and `attach` print after a recording: a short summary, the losses and the files."""
 
 import argparse
+import os
+import shlex
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gputap.capture.collect import facts
-from gputap.capture.collect.finishing import finish_spools
-from gputap.capture.options import DEFAULT_FOLDER
 from gputap.cli.output import say
-from gputap.spool.folder import Spool
+from gputap.errors import LossError
+from gputap.model import format_size
 
 if TYPE_CHECKING:
-    from gputap.store.reader import ProcessTrace
+    from gputap import Recording, Trace
 
 _ROWS_SHOWN = 5
 _PATHS_SHOWN = 4
 # Past this, the user decides which analyses are worth their time.
-_ORDINARY_BYTES = 256 << 20
+_LARGEST_SUMMARIZED = 256 << 20
+# A summary does not say which process was missed, or why.
+_ALWAYS_DETAILED = ("agent_refused", "descendants_not_recorded", "recording_stopped_early")
 
 
-class Output:
-    def __init__(self, arguments: argparse.Namespace) -> None:
-        # Only the part before the first placeholder is the same for every process.
-        parts = Path(arguments.output_directory or DEFAULT_FOLDER).parts
-        fixed = next((i for i, part in enumerate(parts) if facts.has_placeholder(part)), len(parts))
-        self.folder = Path(*parts[:fixed])
-        self.name = str(Path(*parts[fixed:], arguments.output_file or facts.DEFAULT_NAME))
-        self._formats = [name for name in arguments.formats or () if name != "rocpd"]
-        self._is_quiet, self._is_strict = arguments.quiet, arguments.strict
+def print_recording(recording: "Recording", arguments: argparse.Namespace) -> None:
+    try:
+        recording.wait()
+    except LossError:
+        _print(recording, arguments)
+        raise
+    _print(recording, arguments)
 
-    def deliver(self, spools: Sequence[Spool]) -> int:
-        """Returns the exit status."""
-        from gputap.store.reader import read_database
 
-        try:
-            paths = finish_spools(spools)
-        except KeyboardInterrupt:
-            say(f"interrupted; `gputap recover {self.folder}` finishes the recording")
-            raise
-        processes = [process for path in paths for process in read_database(path)]
-        if not self._is_quiet and sum(path.stat().st_size for path in paths) <= _ORDINARY_BYTES:
-            _print_answers(processes)
-        else:
-            _print_losses(processes)
+def _print(recording: "Recording", arguments: argparse.Namespace) -> None:
+    if not (paths := recording.databases):
+        return
+    size = sum(path.stat().st_size for path in paths)
+    is_summarized = not arguments.quiet and size <= _LARGEST_SUMMARIZED
+    try:
+        if is_summarized:
+            _print_answers(recording.open(), has_samples=bool(arguments.cpu_sampling))
+    finally:
+        for loss in recording.losses:
+            if not is_summarized or loss.name in _ALWAYS_DETAILED:
+                say(f"lost {loss.count:,} {loss.name} ({loss.detail})")
         for path in paths[:_PATHS_SHOWN]:
             say(f"wrote {_shown(path)}")
         if len(paths) > _PATHS_SHOWN:
-            say(f"and {len(paths) - _PATHS_SHOWN} more databases in {self.folder}")
-        if self._formats and paths:
-            self._convert(processes, paths[0])
-        lost = sorted({loss.name for process in processes for loss in process.losses})
-        if self._is_strict and lost:
-            say(f"--strict: the recording has losses: {', '.join(lost)}")
-            return 1
-        return 0
-
-    def _convert(self, processes: "Sequence[ProcessTrace]", first: Path) -> None:
-        from gputap.export.convert import convert
-        from gputap.export.perfetto import Style
-
-        prefix = first.with_name(first.name.removesuffix("_results.db"))
-        converted = convert(processes, self._formats, prefix, Style())
-        for path in converted.paths:
+            say(f"and {len(paths) - _PATHS_SHOWN} more databases in {_common(paths)}")
+    if not is_summarized and not arguments.quiet:
+        trace = shlex.quote(str(_common(paths)))
+        say(
+            f"the recording is large ({format_size(size)}), so its summary is skipped;"
+            f" run `gputap summary {trace}` and `gputap why {trace}`"
+        )
+    if formats := [name for name in arguments.formats or () if name != "rocpd"]:
+        name = paths[0].name.removesuffix("_results.db")
+        for path in recording.open().export(formats, paths[0].parent, name):
             hint = "; open it at https://ui.perfetto.dev" if path.suffix == ".pftrace" else ""
             say(f"wrote {_shown(path)}{hint}")
-        for warning in converted.warnings:
-            say(warning)
 
 
-def _print_answers(processes: "Sequence[ProcessTrace]") -> None:
-    from gputap.analysis.hotspots import hotspots
-    from gputap.analysis.summary import summarize
-    from gputap.analysis.why import why
-
-    if any(not process.tables.is_empty("gputap_cpu_sample") for process in processes):
-        hotspots(processes).show(sys.stderr, top=_ROWS_SHOWN, gpu=False)
+def _print_answers(trace: "Trace", has_samples: bool) -> None:
+    if has_samples and ((hotspots := trace.hotspots()).cpu or hotspots.threads):
+        hotspots.show(sys.stderr, top=_ROWS_SHOWN, gpu=False)
         print(file=sys.stderr)
-    summarize(processes).show(sys.stderr, top=_ROWS_SHOWN, command="run")
+    trace.summary().show(sys.stderr, top=_ROWS_SHOWN, command="run")
     print(file=sys.stderr)
-    if (verdict := why(processes)).gpus:
+    if (verdict := trace.why()).gpus:
         verdict.show(sys.stderr)
         print(file=sys.stderr)
 
 
-def _print_losses(processes: "Sequence[ProcessTrace]") -> None:
-    for process in processes:
-        for loss in process.losses:
-            say(f"process {process.info.pid} lost {loss.count:,} {loss.name} ({loss.detail})")
+def _common(paths: Sequence[Path]) -> Path:
+    return _shown(Path(os.path.commonpath(paths)))
 
 
 def _shown(path: Path) -> Path:
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+    # It may lie outside the working directory, or that may have been removed.
+    with suppress(ValueError, FileNotFoundError):
+        return path.relative_to(Path.cwd())
+    return path

@@ -50,7 +50,7 @@ def boolean(text: str) -> bool:
     raise argparse.ArgumentTypeError(f"{text!r} is not yes or no; put -- before the command")
 
 
-def add_flags(parser: argparse.ArgumentParser) -> None:
+def add_flags(parser: argparse.ArgumentParser) -> "argparse._ArgumentGroup":
     group = parser.add_argument_group(
         "rocprofv3's flags", "With any of the tracing flags, only what they name is recorded."
     )
@@ -58,14 +58,12 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     for flags in _TRACES:
         group.add_argument(*flags, dest=_destination(flags), **switch)
     group.add_argument("--pc-sampling-beta-enabled", **switch)
-    group.add_argument("--pc-sampling-method", choices=("host_trap", "stochastic"))
-    group.add_argument("--pc-sampling-unit", choices=("instructions", "cycles", "time"))
-    group.add_argument("--pc-sampling-interval", type=int, metavar="N")
     group.add_argument(*_ALREADY_SO.split(), help=argparse.SUPPRESS, **switch)
     for reason, lacked in _LACKED.items():
         group.add_argument(
             *lacked.split(), nargs="*", action=_Refuse, const=reason, help=argparse.SUPPRESS
         )
+    return group
 
 
 def chosen_options(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -74,9 +72,6 @@ def chosen_options(arguments: argparse.Namespace) -> dict[str, Any]:
     for is_on, kinds in given:
         if is_on is not None:
             chosen |= dict.fromkeys(kinds, is_on)
-    for name in ("pc_sampling_method", "pc_sampling_unit", "pc_sampling_interval"):
-        if (value := getattr(arguments, name)) is not None:
-            chosen |= {name: value, "pc_sampling": True}
     if arguments.pc_sampling_beta_enabled:
         chosen["pc_sampling"] = True
     return chosen

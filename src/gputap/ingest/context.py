@@ -6,13 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from gputap._native.sqlite import Ints
+from gputap.progress import Progress
 from gputap.spool.folder import Spool
 from gputap.spool.records import Records, TextTable
+from gputap.spool.reserve import check_free_space
 from gputap.store.writer import DatabaseWriter
 
 
 class Context:
-    def __init__(self, spool: Spool, writer: DatabaseWriter) -> None:
+    def __init__(self, spool: Spool, writer: DatabaseWriter, progress: Progress) -> None:
+        self.progress = progress
         self.spool = spool
         self.writer = writer
         self.facts = spool.facts()
@@ -32,10 +35,13 @@ class Context:
 
     def read(self, paths: list[Path]) -> Iterator[Records]:
         for path in paths:
-            records = Records(path.read_bytes())
+            check_free_space(self.spool.path)
+            data = path.read_bytes()
+            records = Records(data)
             if records.is_cut:
                 self._cut_files.add(path.name)
             yield records
+            self.progress.advance(len(data))
 
     @property
     def cut_files(self) -> int:

@@ -1,7 +1,9 @@
 """Makes a spool's database, moves it to a free name, and removes the spool."""
 
 import itertools
-import os
+import logging
+import shutil
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,11 +20,19 @@ from gputap.ingest.pc_samples import PcSamples
 from gputap.ingest.process import describe_process
 from gputap.ingest.spans import completed_and_open
 from gputap.ingest.threads import Threads
+from gputap.progress import Progress
 from gputap.spool.folder import Spool, explained
 from gputap.store.writer import DatabaseWriter, create_database
 
+logger = logging.getLogger(__name__)
 
-def finish_spool(spool: Spool) -> Path | None:
+
+def ingest_size(spool: Spool) -> int:
+    """The bytes by which `finish_spool` advances its progress. It reads events twice."""
+    return sum(path.stat().st_size for path in [*spool.segments() * 2, *spool.cpu_segments()])
+
+
+def finish_spool(spool: Spool, progress: Progress) -> Path | None:
     """Returns the database, if there is one. A kill at any point leaves a spool to finish again."""
     database, done = spool.path / "database", spool.path / "ingested"
     with explained(spool):
@@ -33,18 +43,29 @@ def finish_spool(spool: Spool) -> Path | None:
             )
         if not done.exists() and (facts.is_wanted_if_empty or spool.has_data()):
             with create_database(database) as writer:
-                write_spool(spool, writer)
+                write_spool(spool, writer, progress)
             done.touch()
     path = None
     if database.exists():
-        path = claim_path(spool.output_folder / facts.name, facts.pid)
-        os.replace(database, path)  # noqa: PTH105
+        try:
+            path = _move(database, spool.output_folder / facts.name, facts.pid)
+        except OSError as error:
+            # A name made from a descendant's command or environment is not checked beforehand.
+            logger.warning("cannot name a database %s: %s", facts.name, error.strerror)
+            path = _move(database, spool.output_folder / str(facts.pid), facts.pid)
+        logger.info("wrote %s", path)
     spool.remove()
     return path
 
 
-def write_spool(spool: Spool, writer: DatabaseWriter) -> None:
-    context = Context(spool, writer)
+def write_spool(spool: Spool, writer: DatabaseWriter, progress: Progress | None = None) -> None:
+    context, start = Context(spool, writer, progress or Progress("", 0)), time.monotonic()
+
+    def begin(stage: str) -> None:
+        logger.debug("%s: %s at %.2f s", spool.path.name, stage, time.monotonic() - start)
+        context.progress.stage = stage
+
+    begin("calls and markers")
     threads = Threads(context)
     markers, calls = Markers(context, threads), Calls(context, threads)
     for marker_rows, call_rows in completed_and_open(context):
@@ -52,6 +73,7 @@ def write_spool(spool: Spool, writer: DatabaseWriter) -> None:
         calls.add(call_rows)
 
     # GPU records can come long before or after their calls, so they take a second pass.
+    begin("GPU work")
     devices, launches = Devices(context), calls.launches()
     work = GpuWork(context, devices, launches)
     samples = PcSamples(context, devices, launches)
@@ -59,12 +81,26 @@ def write_spool(spool: Spool, writer: DatabaseWriter) -> None:
         work.add(records)
         samples.add(records)
     work.finish()
+    begin("PC samples")
     samples.finish(work)
+    begin("CPU samples and metrics")
     Metrics(context, devices).finish()
     devices.finish()
     write_cpu_samples(context, threads)
     threads.finish()
     describe_process(context)
+    begin("indexes")
+
+
+def _move(database: Path, stem: Path, pid: int) -> Path:
+    path = claim_path(stem, pid)
+    try:
+        # An absolute -o may name another file system.
+        shutil.move(database, path)
+    except BaseException:
+        path.unlink()
+        raise
+    return path
 
 
 def claim_path(stem: Path, pid: int) -> Path:

@@ -43,6 +43,8 @@ def describe_process(context: Context) -> None:
 
     for name, count, detail in state.losses:
         writer.lose(name, count, detail)
+    if context.spool.has_write_failed and "recording_stopped_early" not in writer.losses:
+        writer.lose("recording_stopped_early", 1, "cannot write the spool: its disk was full")
     writer.lose("cut_records", context.cut_files, "the collector was stopped while writing them")
     for row in context.definitions.rows("Note").dicts():
         writer.note(context.texts[row["topic"]], context.texts[row["text"]])

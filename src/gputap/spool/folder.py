@@ -86,6 +86,15 @@ class Spool:
     def ended_tasks(self) -> Path:
         return self.path / "ended-tasks.jsonl"
 
+    @property
+    def has_write_failed(self) -> bool:
+        return (self.path / "write-failed").exists()
+
+    def mark_write_failed(self) -> None:
+        """A rename needs no free block, so this works where the loss itself cannot be saved."""
+        with suppress(OSError):
+            (self.path / "write-ok").rename(self.path / "write-failed")
+
     def segment(self, number: int) -> Path:
         return self.path / f"events-{number:09}"
 
@@ -157,7 +166,7 @@ class Spool:
 
 
 def find_spools(folder: Path) -> list[Spool]:
-    # Unlike Path.glob, this passes over a spool that another process removes meanwhile.
+    # Unlike Path.glob, this skips a spool that another process removes meanwhile.
     found = (Path(parent) for parent, _, names in os.walk(folder) if "facts.json" in names)
     return [Spool(path) for path in sorted(found) if path.parent.name == SPOOLS]
 

@@ -21,11 +21,17 @@ class SpoolWriter:
         self.size = 0
         flight = facts.options.get("flight")
         self.window = Window(float(flight), facts.start_ns) if flight else None
-        self._definitions = self.spool.lock() or -1
-        self._events = -1
+        self._definitions = self._events = -1
         self._segment_count = self._segment_size = 0
         self._open_spans = b""
-        self.spool.save(facts)
+        try:
+            self._definitions = self.spool.lock() or -1
+            (self.spool.path / "write-ok").touch()
+            self.spool.save(facts)
+        except OSError:
+            self.close()
+            self.spool.remove()
+            raise
 
     def append(
         self, definitions: memoryview | bytes, events: memoryview | bytes, progress_ns: int = 0

@@ -1,4 +1,4 @@
-"""Records processes that are already running, and lets go of them."""
+"""Records processes that are already running, and detaches from them."""
 
 import os
 import time
@@ -153,9 +153,9 @@ class Attachment:
                 self._attach(child.pid, _INJECT_CHILD_S)
             except (RecordingError, OSError) as error:
                 stat = proc.Stat.read(child.pid)
-                if stat and not stat.is_dead and (root := self.collector.taps.get(self._pid)):
+                if stat and not stat.is_dead:
                     self.collector.say(str(error))
-                    root.lose("descendants_not_recorded", str(error))
+                    self.collector.lose("descendants_not_recorded", str(error))
             # Injecting takes time, and those already attached must not overflow meanwhile.
             self.collector.step()
 

@@ -3,12 +3,12 @@
 import os
 import secrets
 import shutil
-import stat
 from contextlib import suppress
 from pathlib import Path
 
 from gputap import _native
 from gputap.capture import proc
+from gputap.capture.permissions.privileges import is_world_readable
 from gputap.errors import AttachError
 
 _PLACES = ("tmp", "var/tmp", "dev/shm", "run", "")
@@ -48,10 +48,7 @@ class Staging:
         except OSError:
             return False
         user = int((proc.status(self._pid).get("Uid") or "0").split()[-1])
-        is_public = path.stat().st_mode & stat.S_IROTH and all(
-            folder.stat().st_mode & stat.S_IXOTH for folder in path.parents
-        )
-        return user in (0, os.geteuid()) or bool(is_public)
+        return user in (0, os.geteuid()) or is_world_readable(path)
 
     def _make_folder(self) -> None:
         name = f".gputap-{secrets.token_hex(8)}"

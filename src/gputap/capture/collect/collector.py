@@ -1,40 +1,59 @@
 """Drives the taps of one recording: drains them, and starts and stops them on time."""
 
+import logging
 import os
+import resource
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from gputap import _native
-from gputap._native.channel import Buffers, Channel, agent_version
+from gputap._native.channel import Buffers, Channel, Word, agent_version
 from gputap.capture import proc, runtimes
 from gputap.capture.collect import facts
+from gputap.capture.collect.flight import EndedProcesses
 from gputap.capture.collect.observers import start_observers
 from gputap.capture.collect.tap import Tap
 from gputap.capture.options import RecordOptions
 from gputap.errors import RecordingError
-from gputap.model import format_size
+from gputap.model import Loss, format_size
 from gputap.spool.folder import Spool
+from gputap.spool.reserve import DiskReserve
+
+logger = logging.getLogger(__name__)
 
 _CHECKPOINT_NS = 250_000_000
 _FINISH_WAIT_NS = 8 * 10**9
 _BUSY_BYTES = 64 << 10
 _BUSY_PAUSE_S, _IDLE_PAUSE_S = 0.001, 0.01
+# The spool's two files, and the sampler's. The rest is for sockets, /proc and imports.
+_FILES_PER_PROCESS, _SPARE_FILES = 3, 128
+_MOST_CAUSES = 3
 
 Say = Callable[[str], None]
 
 
 class Collector:
     def __init__(self, folder: Path, name: str, options: RecordOptions, say: Say) -> None:
+        runtimes.check_options(options)
         self.options = options
         self.taps: dict[int, Tap] = {}
         self.spools: list[Spool] = []
         self.has_stopped = False
         self.say = say
         self._folder, self._name = _usable(folder), name
+        facts.check_name(name, self._folder)
+        self._reserve = DiskReserve(self._folder, lambda: self.size)
+        self._root: Tap | None = None
+        self._losses: dict[str, Loss] = {}
+        self._causes: dict[str, list[str]] = {}
+        self._ended = EndedProcesses(options.flight) if options.flight else None
+        self._expired_count = 0
         self._buffers = Buffers()
         self._observers = start_observers(options)
         self._closed_size = 0
+        self._closed_sizes: dict[Spool, int] = {}
         self._is_delayed = bool(options.delay)
         self._started_ns: int | None = None
         self._checkpoint_ns = proc.now()
@@ -49,6 +68,27 @@ class Collector:
     def elapsed(self) -> float:
         return 0.0 if self._started_ns is None else (proc.now() - self._started_ns) / 1e9
 
+    @property
+    def unstored_losses(self) -> list[Loss]:
+        """After `finish`, those of `lose` that no spool could take."""
+        return list(self._losses.values())
+
+    def lose(self, name: str, detail: str, count: int = 1) -> None:
+        """Counts a loss that has no process of its own. It is stored with the root's."""
+        logger.info("lost %d %s: %s", count, name, detail)
+        causes = self._causes.setdefault(name, [])
+        if detail not in causes and len(causes) < _MOST_CAUSES:
+            causes.append(detail)
+        earlier = self._losses[name].count if name in self._losses else 0
+        self._losses[name] = Loss(name, earlier + count, ". ".join(causes))
+        if self._root:
+            self._root.job_losses = list(self._losses.values())
+
+    def report_failure(self, error: Exception) -> None:
+        logger.info("the collector failed", exc_info=error)
+        self.say(f"the recording failed; the program is not affected: {error!r}")
+        self.lose("recording_stopped_early", f"the collector failed: {error!r}")
+
     def start_clock(self) -> None:
         self._started_ns = proc.now()
 
@@ -60,12 +100,21 @@ class Collector:
                 " use that version, or restart the process"
             )
         channel = None if memory is None else Channel(memory, self._buffers)
-        if pid in self.taps:  # It has called exec.
-            self.taps[pid].facts.is_wanted_if_empty = False
-            self._close(self.taps[pid], has_ended=True)
+        if earlier := self.taps.get(pid):  # It has called exec.
+            earlier.facts.is_wanted_if_empty = False
+            earlier.job_losses = []
+            self._close(earlier, has_ended=True)
+        if channel and not self._has_room():
+            channel[Word.PAUSED] = channel[Word.FINISH_ASKED] = 1
+            channel.close()
+            raise RecordingError("gputap has reached its limit of open files; raise `ulimit -Hn`")
+        logger.info("recording process %d%s", pid, "" if channel else ", with no agent")
         described = facts.describe(pid, self._name, self.options, is_attached)
         described.is_wanted_if_empty = is_root
-        tap = self.taps[pid] = Tap(pid, channel, described, self._folder)
+        tap = self.taps[pid] = Tap(pid, channel, described, self._folder, self._reserve)
+        if is_root:
+            self._root = tap
+            tap.job_losses = list(self._losses.values())
         if self.has_stopped:
             tap.ask_finish()
             return tap
@@ -88,6 +137,7 @@ class Collector:
             elif is_due and proc.now() - tap.facts.start_ns > _CHECKPOINT_NS // 2:
                 tap.checkpoint()
         if is_due:
+            self._expire_ended_processes()
             self._checkpoint_ns = proc.now() + _CHECKPOINT_NS
         return _BUSY_PAUSE_S if moved > _BUSY_BYTES else _IDLE_PAUSE_S
 
@@ -101,13 +151,49 @@ class Collector:
                 tap.ask_finish()
 
     def finish(self) -> list[Spool]:
-        """Lets go of every process, within a deadline."""
+        """Detaches from every process, within a deadline."""
         self.stop()
         while self.taps:
             time.sleep(min(self.step(), _BUSY_PAUSE_S))
         for observer in self._observers:
             observer.close()
+        self._store_job_losses()
         return self.spools
+
+    def _has_room(self) -> bool:
+        limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        return not self.taps or len(self.taps) * _FILES_PER_PROCESS + _SPARE_FILES < limit
+
+    def _expire_ended_processes(self) -> None:
+        # After --duration or --max-size, the window no longer moves.
+        if self._ended is None or self.has_stopped:
+            return
+        for tap in self.taps.values():
+            self._ended.saw_progress(tap.progress_ns)
+        for spool in self._ended.take_expired():
+            logger.debug("deleting %s, which is older than the flight window", spool.path)
+            self.spools.remove(spool)
+            self._closed_size -= self._closed_sizes.pop(spool)
+            self._expired_count += 1
+            spool.remove()
+
+    def _store_job_losses(self) -> None:
+        """Again, since the root may have ended first, or its disk been full at the time."""
+        root = self._root
+        with suppress(OSError):
+            if root:
+                if self._expired_count:
+                    text = f"deleted {self._expired_count:,} processes that ended before the window"
+                    root.note("flight", text)
+                spool = root.save_after_close()
+                if spool not in self.spools:
+                    self.spools.append(spool)
+                self._losses.clear()
+            elif self.spools and self._losses:
+                state = self.spools[0].state()
+                state.losses += [[x.name, x.count, x.detail] for x in self._losses.values()]
+                self.spools[0].save(state)
+                self._losses.clear()
 
     def _follow_limits(self) -> None:
         options = self.options
@@ -140,20 +226,44 @@ class Collector:
         for observer in self._observers:
             observer.unwatch(tap)
         spool = tap.close(has_ended)
-        self._closed_size += tap.size
+        logger.info("process %d: %d bytes, %s", tap.pid, tap.size, spool and spool.path)
         if tap.disk_error:
-            self.say(f"the recording of process {tap.pid} stopped early: {tap.disk_error}")
-        if spool and (tap.facts.is_wanted_if_empty or spool.has_data()):
-            self.spools.append(spool)
-        elif spool:
+            cause = f"cannot write the spool: {tap.disk_error.strerror}"
+            self.say(f"the recording of process {tap.pid} stopped early: {cause}")
+            if tap is not self._root and not (spool and spool.has_write_failed):
+                self.lose("recording_stopped_early", cause)
+        if spool is None:
+            return
+        if not (tap.facts.is_wanted_if_empty or _has_data(spool)):
             spool.remove()
+            return
+        self.spools.append(spool)
+        self._closed_size += tap.size
+        self._closed_sizes[spool] = tap.size
+        if self._ended:
+            self._ended.saw_progress(tap.progress_ns)
+            if not tap.facts.is_wanted_if_empty:
+                self._ended.add(spool)
+
+
+def _has_data(spool: Spool) -> bool:
+    # Someone may have removed it.
+    with suppress(OSError):
+        return spool.has_data()
+    return False
 
 
 def _usable(folder: Path) -> Path:
+    try:
+        folder = folder.absolute()
+    except FileNotFoundError:
+        raise RecordingError(
+            "the working directory has been removed; give -d an absolute path"
+        ) from None
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise RecordingError(f"cannot make the folder {folder}: {error.strerror}") from error
     if not os.access(folder, os.W_OK | os.X_OK):
         raise RecordingError(f"cannot write in {folder}; choose another folder with -d")
-    return folder.absolute()
+    return folder

@@ -4,15 +4,14 @@ import os
 import re
 import time
 from collections.abc import Mapping
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from gputap import _native
 from gputap.capture import proc
 from gputap.capture.options import RecordOptions
+from gputap.errors import UsageError
 from gputap.model import RANK_VARIABLES, WORLD_SIZE_VARIABLES, first_number
 from gputap.spool.folder import Facts
-
-DEFAULT_NAME = "%hostname%/%pid%"
 
 # People publish these files, and an environment holds keys and addresses.
 _PUBLISHABLE = frozenset(
@@ -27,6 +26,7 @@ _PUBLISHABLE = frozenset(
 )
 _PLACEHOLDER = re.compile(r"%(?:env|q)\{(\w+)\}%?|\$ENV\{(\w+)\}|%(\w+)%|\{(\w+)\}|%([hpjrs])")
 _SHORT_KEYS = {"h": "hostname", "p": "pid", "j": "job", "r": "rank", "s": "size"}
+_LONGEST_NAME = 255
 _LAUNCHED = time.localtime()
 
 
@@ -71,7 +71,7 @@ def expand(pattern: str, pid: int, command: list[str], environment: Mapping[str,
         "rank": rank or 0,
         "size": first_number(environment, WORLD_SIZE_VARIABLES) or 1,
         "nid": pid if rank is None else rank,
-        "cwd": os.getcwd(),  # noqa: PTH109
+        "cwd": _working_directory(),
         "launch_date": time.strftime("%Y-%m-%d", _LAUNCHED),
         "launch_time": time.strftime("%Y-%m-%d_%H.%M", _LAUNCHED),
         "tag": tag,
@@ -91,3 +91,24 @@ def expand(pattern: str, pid: int, command: list[str], environment: Mapping[str,
 
 def has_placeholder(text: str) -> bool:
     return _PLACEHOLDER.search(text) is not None
+
+
+def check_name(pattern: str, folder: Path) -> None:
+    """Finds a name that cannot be written before the recording, not after it."""
+    if "\0" in pattern:
+        raise UsageError("the output name holds a NUL character")
+    path = folder / f"{expand(pattern, os.getpid(), ['program'], os.environ)}_results.db"
+    if any(len(os.fsencode(part)) > _LONGEST_NAME for part in path.parts):
+        raise UsageError(f"the output name {pattern} is too long for a file")
+    existing = next(parent for parent in path.parents if os.path.lexists(parent))
+    if not existing.is_dir():
+        raise UsageError(f"cannot write {path}: {existing} is not a folder")
+    if not os.access(existing, os.W_OK | os.X_OK):
+        raise UsageError(f"cannot write {path}: {existing} is not writable")
+
+
+def _working_directory() -> str:
+    try:
+        return str(Path.cwd())
+    except FileNotFoundError:
+        return ""

@@ -7,6 +7,7 @@ from gputap.capture import proc
 from gputap.capture.collect.tasks import TaskWatcher
 from gputap.model import Loss
 from gputap.spool.folder import Facts, Spool, State
+from gputap.spool.reserve import DiskReserve
 from gputap.spool.writer import SpoolWriter
 
 WORKER_THREAD = "gputap-worker"
@@ -16,7 +17,9 @@ _MAPS_PERIOD_NS = 2 * 10**9
 class Tap:
     """With no channel there is no agent, and only what is seen from outside is recorded."""
 
-    def __init__(self, pid: int, channel: Channel | None, facts: Facts, folder: Path) -> None:
+    def __init__(
+        self, pid: int, channel: Channel | None, facts: Facts, folder: Path, reserve: DiskReserve
+    ) -> None:
         self.pid = pid
         self.channel = channel
         self.facts = facts
@@ -27,7 +30,12 @@ class Tap:
         """When GPU work was last issued or ended; with none, when a marker last came."""
         self.sampled_size = 0
         self.backends: set[str] = set()
+        self.job_losses: list[Loss] = []
+        """The collector's, in the root's tap."""
+        self.has_events = False
         self._losses: list[Loss] = []
+        self._agent_losses: list[Loss] = []
+        self._reserve = reserve
         self._folder = folder
         self._writer: SpoolWriter | None = None
         self._early_definitions = b""
@@ -68,11 +76,13 @@ class Tap:
         for definitions, events in self.channel.drain():
             moved += len(definitions) + len(events)
             self.progress_ns = self.channel.progress_ns()
+            self.has_events |= bool(events)
             # Most short descendants record nothing, and should not cost a folder each.
             if self._writer is None and not events:
                 self._early_definitions += definitions
             elif self.disk_error is None:
                 try:
+                    self._reserve.claim(len(definitions) + len(events))
                     self._open().append(definitions, events, self.progress_ns)
                 except OSError as error:
                     self._give_up(error)
@@ -87,14 +97,27 @@ class Tap:
         # In this order, a span that ends meanwhile is seen twice rather than never.
         open_spans = self.channel.open_spans() if self.channel else b""
         self.drain()
-        losses = [*self._losses, *(self.channel.losses() if self.channel else ())]
+        self._agent_losses = self.channel.losses() if self.channel else []
         self.state.time_ns = proc.now()
-        self.state.losses = [[loss.name, loss.count, loss.detail] for loss in losses]
         self.state.tasks = [vars(task) for task in self._tasks.live.values()]
+        if self.sampled_size:  # The sampler writes without asking.
+            try:
+                self._reserve.claim(0)
+            except OSError as error:
+                self._give_up(error)
+        self._gather_losses()
         try:
             self._open().checkpoint(self.state, open_spans, ended)
         except OSError as error:
             self._give_up(error)
+
+    def save_after_close(self) -> Spool:
+        """Saves the losses and notes that have come since. Raises OSError."""
+        self._gather_losses()
+        writer = self._open()
+        writer.close()
+        writer.spool.save(self.state)
+        return writer.spool
 
     def set_paused(self, is_paused: bool) -> None:
         self.state.gates.append([proc.now(), int(not is_paused)])
@@ -123,7 +146,7 @@ class Tap:
         self.state.has_ended = has_ended
         self.drain()
         has_spans = self.channel and (self.channel.open_spans() or self.channel.losses())
-        if self._writer or has_spans or self.facts.is_wanted_if_empty:
+        if self._writer or has_spans or self._losses or self.facts.is_wanted_if_empty:
             self.checkpoint()
         if self.channel:
             self.channel.close()
@@ -132,6 +155,10 @@ class Tap:
             return None
         self._writer.close()
         return self._writer.spool
+
+    def _gather_losses(self) -> None:
+        losses = [*self._losses, *self._agent_losses, *self.job_losses]
+        self.state.losses = [[loss.name, loss.count, loss.detail] for loss in losses]
 
     def _open(self) -> SpoolWriter:
         if self._writer is None:
@@ -151,4 +178,6 @@ class Tap:
         if self.disk_error is None:
             self.disk_error = error
             self.lose("recording_stopped_early", f"cannot write the spool: {error.strerror}")
+            if self._writer:
+                self._writer.spool.mark_write_failed()
             self.ask_finish()

@@ -1,25 +1,17 @@
-"""What works on this machine, and how to mend the rest."""
+"""What works on this machine, and how to fix the rest."""
 
 import json
 import os
 import platform
-from dataclasses import dataclass
 
 from gputap import _native
 from gputap.capture import proc
 from gputap.capture.attach.obstacles import STANDBY_REMEDY
+from gputap.capture.doctor.results import Diagnosis
 from gputap.capture.permissions.perf_events import check_perf_events
 from gputap.capture.permissions.privileges import has_capability, kernel_setting
 from gputap.capture.runtimes import built_runtimes
 from gputap.model import Check
-
-
-@dataclass(frozen=True)
-class Diagnosis:
-    version: str
-    system: str
-    checks: list[Check]
-    """A remedy is given only where something lacks."""
 
 
 def diagnose() -> Diagnosis:

@@ -1,32 +1,34 @@
 """The variables that bring the agent into a program that we start."""
 
-import hashlib
 import os
-import re
-import stat
-import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from gputap import _native
+from gputap.capture import proc
+from gputap.capture.launch.libraries import library_folder
 from gputap.capture.runtimes import built_runtimes
-from gputap.errors import RecordingError
 
 COLLECTOR = "GPUTAP_COLLECTOR"
+RUN_ID = "GPUTAP_RUN_ID"
 OPTIONS = "GPUTAP_OPTIONS"
 STANDBY = "GPUTAP_STANDBY"
 NVTX = "NVTX_INJECTION64_PATH"
 
 
 def with_agent(environment: Mapping[str, str], say: Callable[[str], None]) -> dict[str, str]:
-    preloads = [_preloadable(_native.library_path("agent")), environment.get("LD_PRELOAD")]
-    # ASan exits unless it comes first or is told not to mind. Later options win, so the user's do.
+    folder = library_folder()
+    tools = tool_variables(environment, say)
+    agent = str(folder / _native.library_path("agent").name)
+    # ASan exits unless it comes first or is told not to check. The user's options, later, win.
     asan = ["verify_asan_link_order=0", environment.get("ASAN_OPTIONS")]
     return {
         **environment,
-        **tool_variables(environment, say),
-        "LD_PRELOAD": ":".join(filter(None, preloads)),
+        **{name: str(folder / Path(library).name) for name, library in tools.items()},
+        "LD_PRELOAD": ":".join(filter(None, [agent, environment.get("LD_PRELOAD")])),
         "ASAN_OPTIONS": ":".join(filter(None, asan)),
+        # The agent stays passive under more filters than we run under ourselves.
+        "GPUTAP_SECCOMP_FILTERS": str(seccomp_filters(os.getpid())),
     }
 
 
@@ -42,18 +44,7 @@ def tool_variables(environment: Mapping[str, str], say: Callable[[str], None]) -
     return wanted
 
 
-def _preloadable(path: Path) -> str:
-    """LD_PRELOAD has no quoting, so an awkward path gets a link that outlives this process."""
-    if not re.search(r"[\s:$]", str(path)):
-        return str(path)
-    folder = Path(tempfile.gettempdir(), f"gputap-{os.geteuid()}")
-    folder.mkdir(mode=0o755, exist_ok=True)
-    found = folder.lstat()
-    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid() or found.st_mode & 0o022:
-        raise RecordingError(f"{folder} is not ours alone; remove it or set TMPDIR")
-    link = folder / f"libgputap_agent-{hashlib.sha256(bytes(path)).hexdigest()[:16]}.so"
-    if not link.is_symlink():
-        fresh = link.with_name(f"{link.name}.{os.getpid()}")
-        fresh.symlink_to(path)
-        fresh.replace(link)
-    return str(link)
+def seccomp_filters(pid: int) -> int:
+    status = proc.status(pid)
+    # Kernels before 5.9 give only the mode.
+    return int(status.get("Seccomp_filters") or status.get("Seccomp", "0") != "0")

@@ -1,12 +1,11 @@
 """Gives a launched program each signal that was meant for it, exactly once."""
 
 import os
-import resource
 import signal
 import subprocess
+import sys
 import time
 from contextlib import suppress
-from typing import NoReturn
 
 from gputap.capture import proc
 
@@ -37,12 +36,14 @@ class SignalRelay:
         if not received:
             return
         time.sleep(_GROUP_DELIVERY_S)
-        witness, self._witness = self._witness, _start_witness()
+        witness = self._witness
+        # At the limit of processes, the old one must do.
+        with suppress(OSError):
+            self._witness = _start_witness()
         # Some may have come since, and the new witness knows nothing of them.
         while info := signal.sigtimedwait(_RELAYED, 0):
             received.append(info)
         pending = int(proc.status(witness.pid).get("ShdPnd") or "0", 16)
-        witness.communicate()
         with suppress(ProcessLookupError):
             is_in_group = os.getpgid(pid) == os.getpgrp()
             for info in received:
@@ -50,26 +51,23 @@ class SignalRelay:
                 was_for_group = is_from_terminal or pending >> (info.si_signo - 1) & 1
                 if not (was_for_group and is_in_group):
                     os.kill(pid, info.si_signo)
+        if witness is not self._witness:
+            _end_witness(witness)
 
     def close(self) -> None:
-        self._witness.communicate()
+        _end_witness(self._witness)
         while signal.sigtimedwait(_RELAYED, 0):
             pass
         signal.pthread_sigmask(signal.SIG_SETMASK, self.original_mask)
 
 
 def _start_witness() -> subprocess.Popen[bytes]:
+    # It reads until we end. An image may have no other program than our own Python.
+    command = [sys.executable, "-I", "-S", "-c", "import posix; posix.read(0, 1)"]
     quiet = subprocess.DEVNULL
-    return subprocess.Popen(
-        ["cat"], stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, env={"PATH": os.defpath}
-    )
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet)
 
 
-def die_by(number: int) -> NoReturn:
-    """Ends this process as the program ended, so that our parent sees the same."""
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    if number != signal.SIGKILL:
-        signal.signal(number, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, {number})
-    os.kill(os.getpid(), number)
-    os._exit(128 + number)
+def _end_witness(witness: subprocess.Popen[bytes]) -> None:
+    witness.kill()
+    witness.communicate()

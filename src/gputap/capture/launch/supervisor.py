@@ -1,24 +1,32 @@
 """Starts a program with the agent in it, and records it and its descendants until it ends."""
 
+import errno
+import logging
 import os
+import resource
+import shutil
 import signal
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn, Protocol
+from typing import NoReturn, Protocol, TypeVar
 
 from gputap._native.channel import encode_options
-from gputap.capture import proc
 from gputap.capture.collect.collector import Collector, Say
 from gputap.capture.launch import environment as variables
+from gputap.capture.launch.descendants import Descendants
 from gputap.capture.launch.listener import Listener
 from gputap.capture.launch.signals import SignalRelay
 from gputap.capture.options import RecordOptions
 from gputap.capture.runtimes import agent_options
 from gputap.errors import CannotStartError, RecordingError
+from gputap.model import Loss
 from gputap.spool.folder import Spool
 
+logger = logging.getLogger(__name__)
+
+_Started = TypeVar("_Started")
 # Python ignores these, and a child would inherit that.
 _RESTORED = (signal.SIGPIPE, signal.SIGXFSZ)
 
@@ -36,6 +44,8 @@ class Ended:
     exit_code: int
     """Minus the signal, if one ended the program."""
     spools: list[Spool]
+    unstored: list[Loss]
+    """Losses for which there was no spool."""
 
 
 def launch(
@@ -55,75 +65,93 @@ def launch(
         collector = Collector(folder, name, options, say)
         environment = variables.with_agent(environment, say) | {
             variables.COLLECTOR: str(listener.path),
+            variables.RUN_ID: listener.run_id,
             variables.OPTIONS: encode_options(agent_options(options), "\n"),
         }
-        try:
-            pid = os.posix_spawnp(
-                command[0],
-                list(command),
-                environment,
-                setsigmask=relay.original_mask,
-                setsigdef=_RESTORED,
+        listener.count_sandboxed()
+
+        def spawn(words: list[str]) -> int:
+            return os.posix_spawnp(
+                words[0], words, environment, setsigmask=relay.original_mask, setsigdef=_RESTORED
             )
-        except OSError as error:
+
+        try:
+            pid = _start(spawn, command)
+        except CannotStartError:
             collector.finish()
-            raise CannotStartError(command[0], error) from error
+            raise
+        logger.info("started %s as process %d", command[0], pid)
+        # Only now, so that the program inherits the limit that the user set.
+        _raise_open_file_limit()
         collector.start_clock()
         with closing(make_server(collector, listener)) as server:
             status = _supervise(pid, collector, listener, relay, server)
-        return Ended(os.waitstatus_to_exitcode(status), collector.finish())
+        exit_code = os.waitstatus_to_exitcode(status)
+        logger.info("process %d ended with %d", pid, exit_code)
+        try:
+            collector.finish()
+        except Exception as error:
+            collector.report_failure(error)
+        return Ended(exit_code, collector.spools, collector.unstored_losses)
 
 
-def become_on_standby(command: Sequence[str], environment: Mapping[str, str], say: Say) -> NoReturn:
-    environment = variables.with_agent(environment, say) | {variables.STANDBY: "1"}
+def become_on_standby(
+    command: Sequence[str], environment: Mapping[str, str], say: Say, with_threads: bool
+) -> NoReturn:
+    mode = "threads" if with_threads else "1"
+    environment = variables.with_agent(environment, say) | {variables.STANDBY: mode}
     for number in _RESTORED:
         signal.signal(number, signal.SIG_DFL)
+    _start(lambda words: os.execvpe(words[0], words, environment), command)
+    raise AssertionError("exec returned")
+
+
+def _start(execute: Callable[[list[str]], _Started], command: Sequence[str]) -> _Started:
     try:
-        os.execvpe(command[0], list(command), environment)
+        try:
+            return execute(list(command))
+        except OSError as error:
+            # As a shell does, run a text file with no `#!` line as a script.
+            path = shutil.which(command[0]) if error.errno == errno.ENOEXEC else None
+            if path is None or _is_binary(Path(path)):
+                raise
+            return execute(["/bin/sh", path, *command[1:]])
     except OSError as error:
         raise CannotStartError(command[0], error) from error
+
+
+def _is_binary(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b"\0" in file.readline(80)
+
+
+def _raise_open_file_limit() -> None:
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
 def _supervise(
     pid: int, collector: Collector, listener: Listener, relay: SignalRelay, server: Server
 ) -> int:
+    descendants = Descendants(pid, collector, listener)
     is_working = True
     while True:
         ended, status = os.waitpid(pid, os.WNOHANG)
         pause = 0.05
         try:
             if is_working:
-                _admit(pid, collector, listener)
+                descendants.step()
                 pause = collector.step()
                 server.step()
+                if ended:
+                    descendants.finish()
         except Exception as error:
             # Whatever went wrong here, the program must keep its parent, signals and exit status.
-            collector.say(f"the recording failed, and the program runs on: {error!r}")
+            collector.report_failure(error)
             is_working = False
             listener.close()
         if ended:
             return status
         relay.relay(pid)
         listener.wait(pause)
-
-
-def _admit(root: int, collector: Collector, listener: Listener) -> None:
-    for pid, memory in listener.arrivals():
-        if memory is None:
-            collector.say(f"process {pid} is not recorded: it could make no shared memory")
-            continue
-        try:
-            collector.add(pid, memory, is_attached=False, is_root=pid == root)
-        except (RecordingError, OSError) as error:
-            collector.say(f"process {pid} is not recorded: {error}")
-    if collector.options.cpu_sampling and not (collector.taps or collector.spools):
-        _admit_if_static(root, collector)
-
-
-def _admit_if_static(pid: int, collector: Collector) -> None:
-    """It cannot load the agent, but sampling needs none."""
-    # The kernel maps the vDSO last, after the program and its loader.
-    maps = proc.read(pid, "maps")
-    if b"[vdso]" in maps and b"/ld-" not in maps and not collector.has_stopped:
-        tap = collector.add(pid, None, is_attached=False, is_root=True)
-        tap.lose("agent_refused", "no calls, GPU work or markers: the program is statically linked")

@@ -6,6 +6,7 @@ from typing import Protocol
 from gputap import _native
 from gputap.capture.options import RecordOptions
 from gputap.capture.runtimes import cuda, rocm
+from gputap.errors import UsageError
 from gputap.model import Check
 
 
@@ -37,6 +38,20 @@ def agent_options(options: RecordOptions) -> dict[str, str]:
     return found
 
 
+def check_options(options: RecordOptions) -> None:
+    if options.pc_sampling and options.pc_sampling_unit not in (None, "cycles") and not rocm.gpus():
+        raise UsageError(
+            f"only AMD GPUs can sample by {options.pc_sampling_unit}, and there is none here;"
+            " NVIDIA's --pc-sampling-interval is in cycles"
+        )
+
+
 def warnings(options: RecordOptions) -> list[str]:
     """What to know before a recording with these options begins."""
-    return [rocm.PC_SAMPLING_WARNING] if options.pc_sampling and rocm.gpus() else []
+    if not options.pc_sampling:
+        return []
+    if rocm.gpus():
+        return [rocm.PC_SAMPLING_WARNING]
+    if options.pc_sampling_method:
+        return ["--pc-sampling-method is ignored: it is for AMD GPUs, and there is none here"]
+    return []

@@ -1,18 +1,16 @@
 """Finish the databases of a recording whose collector was killed."""
 
 import argparse
-from pathlib import Path
 
-from gputap.cli.output import printable, say
+import gputap
+from gputap.cli.output import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("directory", type=Path, metavar="DIR", help="the recording's folder")
+    parser.add_argument("directory", metavar="DIR", help="the recording's folder")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from gputap.capture.collect.finishing import recover
-
-    for path in recover(arguments.directory, say):
+    for path in gputap.recover(arguments.directory):
         print(printable(str(path)))
     return 0

@@ -4,12 +4,12 @@ It ends with the program, prints a short summary, and exits as the program did.
 """
 
 import argparse
-import os
-from functools import partial
 
-from gputap.cli.output import say
-from gputap.cli.record_options import add_record_options, record_options, seconds
-from gputap.errors import GputapError, UsageError
+import gputap
+from gputap.cli.process import die_by, run_isolated
+from gputap.cli.record_options import add_record_options, output_options, record_options
+from gputap.cli.results import print_recording
+from gputap.errors import UsageError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,10 +17,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--standby", action="store_true", help="record nothing, but be ready for `gputap attach`"
     )
-    parser.add_argument("--flight", type=seconds, metavar="TIME", help="keep only the last TIME")
+    parser.add_argument(
+        "--standby-threads",
+        action="store_true",
+        help="like --standby, but start the agent's two threads before any GPU runtime loads",
+    )
     parser.add_argument(
         "--hang-after",
-        type=seconds,
         metavar="TIME",
         help="run `gputap hang` when the program has made no progress for TIME",
     )
@@ -29,39 +32,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from gputap.capture import proc
-    from gputap.capture.launch import signals, supervisor
-    from gputap.cli.results import Output
-    from gputap.hangs.gpu.server import HangServer
-
     command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
-    if not command or not command[0]:
-        raise UsageError("name the program to record: gputap run -- COMMAND")
-    options, output = record_options(arguments), Output(arguments)
-    # Python adds to its own environment as it starts.
-    environment = proc.environment(os.getpid())
-    if arguments.standby:
-        if options != type(options)() or arguments.hang_after:
+    options = record_options(arguments)
+    if arguments.standby or arguments.standby_threads:
+        if gputap.RecordOptions(**options) != gputap.RecordOptions() or arguments.hang_after:
             raise UsageError("--standby records nothing; give these options to `gputap attach`")
-        supervisor.become_on_standby(command, environment, say)
+        gputap.standby(command, threads=arguments.standby_threads)
 
-    if arguments.hang_after == 0:
-        raise UsageError("the time of --hang-after must be above zero")
-    server = partial(HangServer, hang_after=arguments.hang_after)
-    ended = supervisor.launch(
-        command, environment, output.folder, output.name, options, say, server
+    recording = gputap.run(
+        command,
+        hang_after=arguments.hang_after,
+        foreground=True,
+        **output_options(arguments),
+        **options,
     )
-    status = 0
-    try:
-        if not ended.spools:
-            raise GputapError(
-                f"nothing was recorded: {command[0]} did not load the agent. It may be static,"
-                " setuid, or built for another C library or architecture"
-            )
-        status = output.deliver(ended.spools)
-    except (GputapError, OSError) as error:
-        say(str(error))
-        status = int(arguments.strict)
-    if ended.exit_code < 0:
-        signals.die_by(-ended.exit_code)
-    return ended.exit_code or status
+    succeeded = run_isolated(lambda: print_recording(recording, arguments))
+    status = recording.returncode or 0
+    if status < 0:
+        die_by(-status)
+    if status == 0 and arguments.strict and not succeeded:
+        return 1
+    return status

@@ -8,9 +8,10 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
+from gputap.capture.doctor.results import Trial
 from gputap.capture.doctor.self_test import program
 from gputap.capture.doctor.self_test.inspection import inspect
 from gputap.capture.options import RecordOptions
@@ -26,15 +27,6 @@ _TIME_LIMIT_S = 120
 _ROUNDS, _SAMPLED_ROUNDS = 1000, 1 << 23
 
 
-@dataclass
-class Trial:
-    runtime: str
-    way: str
-    checks: list[Check] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    """What the recording says of itself."""
-
-
 @dataclass(frozen=True)
 class _Way:
     name: str
@@ -43,7 +35,7 @@ class _Way:
     samples: bool = False
 
 
-def self_test(pc_sampling: bool, say: Callable[[str], None]) -> list[Trial]:
+def run_trials(pc_sampling: bool, say: Callable[[str], None]) -> list[Trial]:
     """Empty if there is no GPU."""
     for warning in warnings(RecordOptions(pc_sampling=pc_sampling)):
         say(warning)
@@ -83,7 +75,9 @@ def _ways(runtime: str, pc_sampling: bool) -> Iterator[_Way]:
 class _Recorder:
     def __init__(self, trial: Trial, folder: Path, way: _Way) -> None:
         self._trial, self._folder, self._way = trial, folder, way
-        self._flags = ["-q", "-d", str(folder), *["--pc-sampling"] * way.samples]
+        self._flags = ["-q", "-d", str(folder)]
+        if way.samples:
+            self._flags.append("--pc-sampling")
         self._errors = folder / "errors"
 
     def record(self, command: Sequence[str]) -> None:

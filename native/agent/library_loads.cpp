@@ -2,12 +2,14 @@
 //
 // No variable can do this: HIP's tracer hook has none, and the SDK's kills a program whose ROCm
 // lacks the SDK.
+#include "agent/library_loads.h"
+
 #include <link.h>
 
 #include <cstdlib>
 
-#include "agent/launch.h"
-#include "agent/state.h"
+#include "agent/compatibility.h"
+#include "agent/startup.h"
 #include "export.h"
 
 namespace gputap::agent {
@@ -18,32 +20,33 @@ const char* backend_path() { return secure_getenv("GPUTAP_ROCM_BACKEND"); }
 void tell_backend(const char* function, const char* argument) {
   const char* path = backend_path();
   void* library = path && start_once() ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : nullptr;
+  if (library) on_gpu_runtime();
   if (void* found = library ? dlsym(library, function) : nullptr)
     reinterpret_cast<void (*)(const Host*, const char*)>(found)(&host, argument);
 }
 
-// Unlike dladdr, this searches no symbols.
-const char* library_at(const void* address) {
-  struct Search {
-    uintptr_t address;
-    const char* path;
-  } search{uintptr_t(address), ""};
-  dl_iterate_phdr(
-      [](dl_phdr_info* file, size_t, void* raw) {
-        auto& search = *static_cast<Search*>(raw);
-        for (int i = 0; i < file->dlpi_phnum; ++i) {
-          const auto& segment = file->dlpi_phdr[i];
-          if (segment.p_type == PT_LOAD &&
-              search.address - (file->dlpi_addr + segment.p_vaddr) < segment.p_memsz)
-            return search.path = file->dlpi_name, 1;
-        }
-        return 0;
-      },
-      &search);
-  return search.path;
+bool is_rocm_library(const char* path) {
+  return std::strstr(path, "/libamdhip64") || std::strstr(path, "/libroctx64");
 }
 
 }  // namespace
+
+void report_loaded_libraries() {
+  // Collected first, since dlopen must not be called under the lock of dl_iterate_phdr.
+  struct Found {
+    const char* paths[8];
+    size_t count;
+  } found{};
+  dl_iterate_phdr(
+      [](dl_phdr_info* file, size_t, void* raw) {
+        auto& found = *static_cast<Found*>(raw);
+        if (is_rocm_library(file->dlpi_name)) found.paths[found.count++] = file->dlpi_name;
+        return int{found.count == sizeof found.paths / sizeof *found.paths};
+      },
+      &found);
+  for (size_t i = 0; i < found.count; ++i) tell_backend("gputap_rocm_library_v1", found.paths[i]);
+}
+
 }  // namespace gputap::agent
 
 using namespace gputap::agent;
@@ -51,11 +54,15 @@ using namespace gputap::agent;
 // Every library calls this, if it exists, just before its constructors. Wrapping dlopen instead
 // would change where libraries are searched for.
 GPUTAP_EXPORT void __gmon_start__() {
-  if (!backend_path()) return;
-  KeepErrno keep;
+  if (stage() == Stage::kNotConstructed) return;
   const char* path = library_at(__builtin_return_address(0));
-  if (std::strstr(path, "/libamdhip64") || std::strstr(path, "/libroctx64"))
-    tell_backend("gputap_rocm_library_v1", path);
+  if (stage() == Stage::kWaitingForConstructors) {
+    // The program's own turn comes after that of every library.
+    if (!*path) on_libraries_constructed();
+    return;
+  }
+  KeepErrno keep;
+  if (is_rocm_library(path)) tell_backend("gputap_rocm_library_v1", path);
 }
 
 // Each of ROCm's runtimes offers itself to tools with this, at its first use.

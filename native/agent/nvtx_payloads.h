@@ -1,0 +1,33 @@
+// NVTX's payload extension, whose events carry binary data in the layout of a registered schema.
+// Only an event's name is read from it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace gputap::agent::nvtx {
+
+struct SchemaAttributes;
+
+// nvtxPayloadData_t
+struct Payload {
+  uint64_t schema;
+  size_t size;
+  const char* data;
+};
+
+uint64_t register_schema(const void* domain, const SchemaAttributes* attributes);
+
+// The event's message; else the name of its schema. Valid as long as this object.
+class PayloadName {
+ public:
+  PayloadName(const void* domain, const Payload* payloads, size_t count);
+  PayloadName(const PayloadName&) = delete;
+  operator const char*() const { return name_; }
+
+ private:
+  const char* name_ = "(NVTX payload)";
+  char text_[256];
+};
+
+}  // namespace gputap::agent::nvtx
