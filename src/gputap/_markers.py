@@ -2,7 +2,8 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncGenerator, Callable, Generator, Mapping
+from contextlib import aclosing
 from numbers import Integral, Real
 from typing import Any, Self, TypeVar, cast
 
@@ -19,7 +20,10 @@ def mark(name: str, /, **arguments: object) -> None:
 
 
 class Range:
-    """Records the time of a `with` block, or of each call of a decorated function."""
+    """Records the time of a `with` block, or of each call of a decorated function.
+
+    A generator's range lasts from its first item until it ends or is closed.
+    """
 
     __slots__ = ("_arguments", "_name", "_open")
 
@@ -49,7 +53,36 @@ class Range:
             with Range(name, **arguments):
                 return await function(*positional, **named)
 
-        wrapper = call_and_await if inspect.iscoroutinefunction(function) else call
+        def iterate(*positional: Any, **named: Any) -> Generator[Any, Any, Any]:
+            with Range(name, **arguments):
+                return (yield from function(*positional, **named))
+
+        async def iterate_async(*positional: Any, **named: Any) -> AsyncGenerator[Any, Any]:
+            # There is no `yield from` here, so sends, throws and the close are passed on by hand.
+            with Range(name, **arguments):
+                async with aclosing(function(*positional, **named)) as inner:
+                    step = inner.asend(None)
+                    while True:
+                        try:
+                            item = await step
+                        except StopAsyncIteration:
+                            return
+                        try:
+                            sent = yield item
+                        except GeneratorExit:
+                            raise
+                        except BaseException as error:
+                            step = inner.athrow(error)
+                        else:
+                            step = inner.asend(sent)
+
+        wrapper: Callable[..., Any] = call
+        if inspect.iscoroutinefunction(function):
+            wrapper = call_and_await
+        elif inspect.isgeneratorfunction(function):
+            wrapper = iterate
+        elif inspect.isasyncgenfunction(function):
+            wrapper = iterate_async
         return cast(_Function, functools.wraps(function)(wrapper))
 
 

@@ -151,3 +151,77 @@ def test_under_run_record_is_just_a_range(record_python, tmp_path):
 def test_an_unknown_option_is_named():
     with pytest.raises(api.UsageError, match="pc_samplin"):
         api.record(pc_samplin=True)
+
+
+def test_nvtx_ranges_may_begin_or_end_through_the_payload_extension(tmp_path):
+    program = BUILT / "recording" / "nvtx_payloads"
+    if not program.exists():
+        pytest.skip("needs NVTX's headers")
+    gputap("run", "-q", "--strict", "-d", tmp_path, "--", program)
+    path = only_database(tmp_path)
+    assert counts(path, "regions") == {"init": 1, "message": 1, "schema": 1}
+    assert counts(path, "samples") == {"message": 1}
+    assert sql(path, "SELECT count(*) FROM gputap_call WHERE is_open") == [(0,)]
+
+
+def test_a_decorated_generators_range_covers_its_iteration(record_python):
+    path = record_python("""
+import asyncio
+
+@gputap.range("plain")
+def plain():
+    gputap.mark((yield 1))
+    return 2
+
+@gputap.range("async")
+async def asynchronous():
+    try:
+        yield 1
+    except KeyError:
+        gputap.mark((yield 2))
+
+def use_plain():
+    assert (yield from plain()) == 2
+
+async def use_async():
+    items = asynchronous()
+    assert (await anext(items), await items.athrow(KeyError())) == (1, 2)
+    try:
+        await items.asend("in async")
+    except StopAsyncIteration:
+        pass
+
+items = use_plain()
+next(items)
+try:
+    items.send("in plain")
+except StopIteration:
+    asyncio.run(use_async())
+""")
+    inside = "SELECT r.name, s.name FROM regions r JOIN samples s"
+    inside += " ON s.timestamp BETWEEN r.start AND r.end ORDER BY r.start"
+    assert sql(path, inside) == [("plain", "in plain"), ("async", "in async")]
+
+
+def test_a_fork_during_the_first_marker_does_not_deadlock_the_child():
+    script = """
+import os, signal, sys, threading, time
+import gputap
+
+def slow_down(event, arguments):
+    if event == "import" and arguments[0] == "gputap._native" and os.getpid() == parent:
+        importing.set()
+        time.sleep(0.3)
+
+parent, importing = os.getpid(), threading.Event()
+sys.addaudithook(slow_down)
+threading.Thread(target=lambda: gputap.range).start()
+importing.wait()
+if os.fork() == 0:
+    signal.alarm(20)
+    with gputap.range("child"):
+        os._exit(0)
+print(os.wait()[1])
+"""
+    with started(sys.executable, "-W", "ignore", "-c", script) as target:
+        assert target.finish() == (0, "0\n")
