@@ -94,7 +94,8 @@ def with_stand_ins(words, pid):
 
 @pytest.mark.usefixtures("readers_folder")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_its_commands_run(page, capsys):
+def test_its_commands_run(page, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
     for written, shown in commands(page):
         with started(sys.executable, "-c", "print(flush=True), input()") as target:
             target.read_line()
@@ -145,12 +146,17 @@ def test_the_readmes_demo(tmp_path):
     assert "normalize" in printed
 
 
-def test_the_reference_names_every_command_option_and_method():
+def test_the_api_reference_is_made_from_the_code():
+    page = subprocess.check_output([sys.executable, ROOT / "scripts" / "api_page.py"], text=True)
+    assert all(f"### {name}\n" in page for name in api.__all__)
+    assert page == (ROOT / "docs" / "api.md").read_text(), "run scripts/update-surface"
+
+
+def test_the_reference_names_every_command_and_option():
     text = (ROOT / "docs" / "reference.md").read_text()
     (parsers,) = (a.choices for a in build_parser()._actions if isinstance(a.choices, dict))
-    methods = [name for name in vars(api.Trace) if not name.startswith("_")]
-    for name in (*parsers, *methods, *(n for n in api.__all__ if n.islower())):
-        assert re.search(rf"[`.]{name}\b", text), name
+    for name in parsers:
+        assert re.search(rf"`{name}\b", text), name
     everywhere = "".join(page.read_text() for page in PAGES)
     actions = {
         a for parser in parsers.values() for a in parser._actions if a.help != "==SUPPRESS=="

@@ -42,6 +42,7 @@ CUTLASS = "cutlass_75_tensorop_bf16_s1688gemm_bf16_128x128_tn_align1"
         ),
         ("Cijk_Alik_Bljk_BBS_BH_Bias_MT16x32x512_MI16x16x1_SN", "Cijk_Alik_Bljk_BBS 16x32x512"),
         ("void mine::matmul<128, 64, double>(double const*)", "matmul<128, 64, f64>"),
+        ("_Z3addIfEvPT_", "add<f32>"),
         ("(anonymous namespace)::spin(long)", "spin"),
         (
             "void Kokkos::Impl::launch<Kokkos::Impl::ParallelFor<Heat::Stencil<double>,"
@@ -58,7 +59,7 @@ def test_the_telling_part_is_kept(name, short):
 @pytest.mark.parametrize(
     "name",
     [
-        *("cudaLaunchKernel", "aten::add_", "triton_poi_fused_add_0", "_Z3addPf", "", "step #3"),
+        *("cudaLaunchKernel", "aten::add_", "triton_poi_fused_add_0", "", "step #3"),
         *("Memcpy HtoD (Pageable -> Device)", "train (jobs.py:9)", "host code", "load data(2)"),
     ],
 )
@@ -87,4 +88,4 @@ def test_the_kernels_of_real_jobs_are_short_and_distinct(recordings):
         names = [row.name for row in gputap.open(path).summary().kernels]
         short = short_names(names)
         assert len(set(short.values())) == len(names)
-        assert all(len(short_name(name)) < 60 for name in names if not name.startswith("_Z"))
+        assert all(len(short_name(name)) < 60 for name in names)

@@ -7,11 +7,12 @@ if TYPE_CHECKING:
 
 
 class Result:
-    """Its fields are the keys of its command's JSON. It shows as the command's text does.
+    """The base of every result. Its fields are the keys of its command's JSON.
 
-    `class Verdict(Result, renderer="why")` is drawn by `gputap.render.why.render`.
+    `str` gives the command's text, and a notebook shows it as HTML.
     """
 
+    # `class Verdict(Result, renderer="why")` is drawn by `gputap.render.why.render`.
     _renderer: ClassVar[str]
 
     def __init_subclass__(cls, renderer: str | None = None) -> None:

@@ -41,6 +41,8 @@ class HotFunction:
 
 @dataclass(frozen=True)
 class Hotspots(GpuHotspots, Result, renderer="hotspots"):
+    """PC samples by instruction and line, and CPU samples by function. The hottest come first."""
+
     cpu: list[HotFunction]
     cpu_samples: int
     """Of the program's own threads, while they ran."""

@@ -38,6 +38,8 @@ class KernelCounter:
 
 @dataclass(frozen=True)
 class Summary(Result, renderer="summary"):
+    """Statistics by name. Each list has its largest total first."""
+
     kernels: list[Statistic]
     api: list[Statistic]
     copies: list[Statistic]
@@ -45,6 +47,7 @@ class Summary(Result, renderer="summary"):
     other: list[Statistic]
     """Ranges of any other category, such as PyTorch's operators."""
     marks: dict[str, int]
+    """How often each instant marker was set."""
     counters: list[KernelCounter]
     domains: list[Statistic]
     """One row a category."""
@@ -72,6 +75,8 @@ class Summary(Result, renderer="summary"):
 
 @dataclass(frozen=True, kw_only=True)
 class ProcessSummary(Summary):
+    """The summary of one process. `label` is its rank, command and host."""
+
     pid: int
     rank: int | None
     host: str

@@ -40,6 +40,8 @@ def print_result(
     for name in ("top", "full_names"):
         if (value := vars(arguments).get(name)) is not None:
             options[name] = value
+    if vars(arguments).get("spelling") == "mangled":
+        options["full_names"] = True
     result.show(file, **options)
 
 

@@ -15,7 +15,13 @@ _LONGEST_RANGE = 1 << 22
 def add_trace_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("traces", nargs="*", metavar="TRACE", help="files, folders or globs")
     parser.add_argument(
-        "-i", "--input", nargs="+", action="extend", default=[], metavar="TRACE", help="the same"
+        "-i",
+        "--input",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="TRACE",
+        help="rocpd's way to name them",
     )
     add_selection_options(parser)
 

@@ -89,7 +89,9 @@ def _statistics(page: Page, key: str, rows: Sequence[Statistic]) -> None:
         return [name, *totals, *map(brief_duration, each)]
 
     if rows:
-        page.table(TITLES[key], _HEADERS, rows, cells, optional=["Std dev", "Min", "Max", "Mean"])
+        wrapped = ["Name"] if key in ("kernels", "python") else []
+        optional = ["Std dev", "Min", "Max", "Mean"]
+        page.table(TITLES[key], _HEADERS, rows, cells, optional=optional, wrapped=wrapped)
 
 
 def _marks_and_counters(page: Page, summary: Summary) -> None:

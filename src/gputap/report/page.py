@@ -19,6 +19,7 @@ from gputap.analysis.waits import waits
 from gputap.analysis.whatif import whatif
 from gputap.analysis.why import why
 from gputap.export.files import staged
+from gputap.losses import describe
 from gputap.model import format_duration, process_label
 from gputap.report import charts
 from gputap.report.over_time import OverTime
@@ -40,7 +41,7 @@ def write_report(processes: Sequence[ProcessTrace], path: Path, *, whole: bool =
         lstrip_blocks=True,
     )
     templates.filters |= {"duration": format_duration, "cut": _cut, "count": "{:,}".format}
-    templates.globals |= {"most_rows": _MOST_ROWS}
+    templates.globals |= {"most_rows": _MOST_ROWS, "describe_loss": describe}
     plotly = resources.files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8")
     with staged(path.parent, input_files(processes)) as stage:
         page = templates.get_template("page.html").render(

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
+from gputap.symbols.demangle import demangle
 from gputap.symbols.signatures import Signature, parse_signature
 
 _ROOM = 36
@@ -71,7 +72,8 @@ _LIBRARIES = [
 @functools.lru_cache(maxsize=4096)
 def short_name(name: str) -> str:
     """Such as `elementwise<add, f32>`. A name that is not a kernel's stays as it is."""
-    signature = parse_signature(name)
+    # A tool whose demangler is older than the compiler leaves some names mangled.
+    signature = parse_signature(demangle(name))
     if signature is None:
         return _generated(name)
     arguments = signature.template_arguments

@@ -29,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--losses", action="store_true", help="show every loss and note in full, and no tables"
     )
     parser.add_argument("--domain-summary", action="store_true", help="add totals by category")
-    parser.add_argument("--summary-by-rank", action="store_true", help="add each process's own")
+    parser.add_argument("--summary-by-rank", action="store_true", help="add each process's tables")
     parser.add_argument(
         "--region-categories",
         nargs="+",
