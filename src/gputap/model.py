@@ -33,10 +33,11 @@ PAGE_MIGRATION = "PAGE_MIGRATION"
 _COLLECTIVES = {
     "NCCL": re.compile(r"nccl|rccl|msccl"),
     "DeepEP": re.compile(r"deep_ep::.*::(cached_)?(notify_)?(dispatch|combine|notify)$"),
-    # vLLM, SGLang, AITER, TensorRT-LLM, FlashInfer and PyTorch's symmetric memory. Inductor names
-    # a kernel that only computes after the operators around it.
+    # vLLM, SGLang and AITER; TensorRT-LLM, FlashInfer and XLA; PyTorch's symmetric memory.
     "custom": re.compile(
-        r"(?!triton_).*(cross_device_reduce|all_?reduce|multimem_all_gather)", re.IGNORECASE
+        r".*(cross_device_reduce|quickreduce::|(one|two)_?shot_?all_?reduce|allreduce_fusion"
+        r"|(vllm|sglang|aiter|tensorrt_llm|flashinfer|gpu)::.*all_?reduce|multimem_all_)",
+        re.IGNORECASE,
     ),
 }
 

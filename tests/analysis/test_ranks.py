@@ -4,6 +4,8 @@ import distributed
 import pytest
 
 from gputap.api import Trace
+from gputap.model import collective_library
+from support.cases import case, kernel, rank_events, rank_header, save
 from support.cli import gputap, gputap_json
 from support.foreign import kineto_event, write_json
 from support.job import ALL_REDUCE, END_SKEW_NS, MS, TRANSFER_NS, simulate, write_job
@@ -117,3 +119,77 @@ def test_the_corpus_has_two_ranks_of_a_larger_job(corpus):
     assert [(rank["rank"], rank["collectives"]) for rank in found["ranks"]] == [(0, 10), (1, 10)]
     assert (found["straggler"], len(found["missing"])) == (None, 126)
     assert "2 streams" in found["ambiguous"][0]
+
+
+@pytest.mark.parametrize(
+    ("name", "late_ms"), [("merged-ranks", 60), ("custom-allreduce", 60), ("repeat-cycles", 120)]
+)
+def test_the_traces_that_serving_and_training_jobs_leave(tmp_path, name, late_ms):
+    found = Trace(case(name, tmp_path)).ranks()
+    assert (found.straggler, found.cause.name, found.notes) == (1, "load", [])
+    assert found.ranks[1].late_ns == late_ms * MS
+    assert [rank.clock_offset_ns for rank in found.ranks] == [0] * 4
+
+
+@pytest.mark.parametrize("cycle", [0, 1])
+def test_a_cycle_that_one_rank_lacks_is_left_out(tmp_path, cycle):
+    folder = case("repeat-cycles", tmp_path)
+    (folder / "dir" / f"host_102.{cycle}.pt.trace.json").unlink()
+    found = Trace(folder).ranks()
+    assert [(rank.clock_offset_ns, rank.matched) for rank in found.ranks] == [(0, 20)] * 4
+    assert found.notes[0].startswith("left out 3 traces")
+
+
+def test_of_two_runs_in_one_folder_the_later_counts(tmp_path):
+    for run, late in enumerate((1, 3)):
+        for rank in range(4):
+            events = rank_events(rank, start=(run + 1) * 10**8, late_rank=late)
+            pid = {"pid": 200 + (run + rank) % 2}
+            save(tmp_path / f"{run}-{rank}.json", [e | pid for e in events], **rank_header(rank))
+    found = Trace(tmp_path).ranks()
+    assert (found.straggler, {rank.clock_offset_ns for rank in found.ranks}) == (3, {0})
+
+
+def test_each_library_is_matched_by_itself(tmp_path):
+    for rank in range(4):
+        events = rank_events(rank, "void sglang::cross_device_reduce_1stage<half, 4>(int)")
+        gather = kernel("ncclDevKernel_AllGather_RING_LL", 2 * 10**6, 50, 999, rank, stream=9)
+        save(tmp_path / f"{rank}.json", [*events, gather], **rank_header(rank))
+    found = Trace(tmp_path).ranks()
+    assert (found.straggler, found.ambiguous, len(found.collectives)) == (1, [], 21)
+
+
+@pytest.mark.parametrize(
+    ("name", "library"),
+    [
+        ("ncclDevKernel_SendRecv(ncclDevKernelArgsStorage<4096ul>)", "NCCL"),
+        ("void aiter::cross_device_reduce_2stage<__hip_bfloat16, 8>(aiter::RankData*)", "custom"),
+        ("_ZN4vllm26cross_device_reduce_1stageI6__halfLi2EEEvPNS_8RankDataE", "custom"),
+        ("void (anonymous namespace)::multimem_all_reduce_kernel<c10::BFloat16, 16>()", "custom"),
+        ("void deep_ep::internode_ll::dispatch<true, 7168>(void*)", "DeepEP"),
+        ("void deep_ep::intranode::cached_notify_combine<8>(void**)", "DeepEP"),
+        ("void deep_ep::layout::get_dispatch_layout<256, 32, 8>(long const*)", None),
+        ("triton_poi_fused_add_all_reduce_0", None),
+        ("block_all_reduce_sum_f32_kernel(float*)", None),
+        ("void softmax<vllm::AllReduce<4> >(float*)", None),
+    ],
+)
+def test_which_kernels_communicate(name, library):
+    assert collective_library(name) == library
+
+
+def test_every_window_of_a_real_job_has_its_straggler(recordings):
+    trace = Trace(recordings / "ddp")
+    whole = trace.ranks()
+    assert (whole.straggler, whole.cause.kind) == (2, "host")
+    assert "jobs.py:85" in whole.cause.name
+    times = sorted(collective.start_ns for collective in whole.collectives)
+    for first in range(6, 66, 11):
+        found = trace.select(times[first] + 7 * MS, times[first + 14]).ranks()
+        assert (found.straggler, {rank.clock_offset_ns for rank in found.ranks}) == (2, {0})
+
+
+def test_workers_take_the_window_of_the_whole_host(recordings):
+    found = gputap_json("ranks", recordings / "ddp", "--start", "80%", "--end", "90%")
+    assert found == json.loads(Trace(recordings / "ddp").select("80%", "90%").ranks().to_json())
+    assert (found["straggler"], found["damaged"]) == (2, [])

@@ -2,22 +2,25 @@
 
 import multiprocessing
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Generic, TypeVar
 
 from gputap.errors import GputapError, TraceError, UsageError
 from gputap.importers.inputs import open_source
-from gputap.importers.sources import Name, Source, find_sources
+from gputap.importers.sources import Name, OnError, Source, find_sources
 from gputap.store.reader import ProcessTrace
-from gputap.store.selection import Selection, select
+from gputap.store.selection import Selection, select, within
+from gputap.store.tables import Window
 
 Result = TypeVar("Result")
 
-_MOST_TASKS = 256
+_MOST_BATCHES = 256
 _MOST_WORKERS = 16
 _CONNECT_SECONDS = 10
 
@@ -29,26 +32,37 @@ class Mapped(Generic[Result]):
     """Why each of the inputs that gave no result could not be read."""
 
 
+@dataclass(frozen=True)
+class _Task:
+    source: Source
+    windows: Mapping[int, Window] | None = None
+    """For each of its processes that is selected, by its place in the source."""
+
+
 def map_inputs(
     function: Callable[[ProcessTrace], Result],
     inputs: Iterable[Name],
     selections: Sequence[Selection],
     scheduler: str | None = None,
 ) -> Mapped[Result]:
-    """`function` must be importable. A window of time is taken in each process by itself."""
+    """`function` must be importable."""
     faults: list[TraceError] = []
     sources = [
         replace(source, paths=tuple(path.absolute() for path in source.paths))
         for source in find_sources(inputs, faults.append)
     ]
-    size = len(sources) // _MOST_TASKS + 1
-    batches = [sources[first : first + size] for first in range(0, len(sources), size)]
-    task = partial(_map_batch, function, selections)
+    if any(s.start is not None or s.end is not None for s in selections):
+        tasks = _windowed_tasks(sources, selections, faults.append)
+    else:
+        tasks = list(map(_Task, sources))
+    size = len(tasks) // _MOST_BATCHES + 1
+    batches = [tasks[first : first + size] for first in range(0, len(tasks), size)]
+    run = partial(_map_batch, function, selections)
     if scheduler is None and len(batches) <= 1:
-        parts = list(map(task, batches))
+        parts = list(map(run, batches))
     else:
         with _local(len(batches)) if scheduler is None else _cluster(scheduler) as executor:
-            futures = [executor.submit(task, batch) for batch in batches]
+            futures = [executor.submit(run, batch) for batch in batches]
             parts = [_collect(f.result, batch) for f, batch in zip(futures, batches, strict=True)]
     results = [result for part in parts for result in part.results]
     damaged = [*map(str, faults), *(text for part in parts for text in part.damaged)]
@@ -57,16 +71,44 @@ def map_inputs(
     return Mapped(results, damaged)
 
 
+def _windowed_tasks(
+    sources: Sequence[Source], selections: Sequence[Selection], on_error: OnError
+) -> list[_Task]:
+    """An edge such as 30% depends on all of a host's processes, so no worker can work it out."""
+    places: dict[tuple[Path, str], tuple[Source, int]] = {}
+    processes = []
+    for source in sources:
+        try:
+            for place, process in enumerate(open_source(source)):
+                if _is_chosen(process, selections):
+                    places[process.tables.path, process.tables.suffix] = source, place
+                    processes.append(process)
+        except TraceError as error:
+            on_error(error)
+    for selection in selections if processes else ():
+        processes = select(processes, replace(selection, pids=(), ranks=()))
+    windows: dict[Source, dict[int, Window]] = defaultdict(dict)
+    for tables in (process.tables for process in processes):
+        source, place = places[tables.path, tables.suffix]
+        if tables.window:
+            windows[source][place] = tables.window
+    return [_Task(source, own) for source, own in windows.items()]
+
+
 def _map_batch(
     function: Callable[[ProcessTrace], Result],
     selections: Sequence[Selection],
-    sources: Sequence[Source],
+    tasks: Sequence[_Task],
 ) -> Mapped[Result]:
     mapped: Mapped[Result] = Mapped([], [])
-    for source in sources:
+    for task in tasks:
         try:
-            for process in open_source(source):
-                mapped.results.extend(map(function, _selected(process, selections)))
+            processes = open_source(task.source)
+            if task.windows is None:
+                chosen = [process for process in processes if _is_chosen(process, selections)]
+            else:
+                chosen = [within(processes[place], w) for place, w in task.windows.items()]
+            mapped.results.extend(map(function, chosen))
         except UsageError:
             raise
         except (GputapError, OSError) as error:
@@ -74,18 +116,14 @@ def _map_batch(
     return mapped
 
 
-def _selected(process: ProcessTrace, selections: Sequence[Selection]) -> list[ProcessTrace]:
-    chosen = [process]
-    for selection in selections:
-        if selection.pids and process.info.pid not in selection.pids:
-            return []
-        if selection.ranks and process.info.rank not in selection.ranks:
-            return []
-        chosen = select(chosen, replace(selection, pids=(), ranks=()))
-    return chosen
+def _is_chosen(process: ProcessTrace, selections: Sequence[Selection]) -> bool:
+    pid, rank = process.info.pid, process.info.rank
+    return all(
+        (not s.pids or pid in s.pids) and (not s.ranks or rank in s.ranks) for s in selections
+    )
 
 
-def _collect(result: Callable[[], Mapped[Result]], batch: Sequence[Source]) -> Mapped[Result]:
+def _collect(result: Callable[[], Mapped[Result]], batch: Sequence[_Task]) -> Mapped[Result]:
     try:
         return result()
     except UsageError:
@@ -93,7 +131,8 @@ def _collect(result: Callable[[], Mapped[Result]], batch: Sequence[Source]) -> M
     # Each executor has errors of its own for a worker that died, or that lacks gputap.
     except Exception as error:
         cause = " ".join(f"{type(error).__name__}: {error}".split())
-        return Mapped([], [f"the worker for {source.paths[0]} failed: {cause}" for source in batch])
+        paths = (task.source.paths[0] for task in batch)
+        return Mapped([], [f"the worker for {path} failed: {cause}" for path in paths])
 
 
 @contextmanager

@@ -3,16 +3,18 @@
 import itertools
 
 from gputap.analysis.ranks import Job, Rank
+from gputap.analysis.ranks.digest import IDLE
 from gputap.model import format_duration
 from gputap.render.page import Page
 
+_FEW_COLLECTIVES = 10
 _HEADERS = ["Rank", "Host", "Late", "Waiting", "Transfer", "Matched", "Clock offset", "Within"]
 
 
 def render(job: Job, page: Page) -> None:
     latest_first = sorted(job.ranks, key=lambda rank: -rank.late_ns)
     page.table("Ranks, latest first", _HEADERS, latest_first, _row, optional=["Within", "Host"])
-    page.paragraph(_verdict(job))
+    page.paragraph(_verdict(job, page))
     for text in job.ambiguous + job.notes:
         page.paragraph(f"{text}.", "Note: ")
 
@@ -25,19 +27,25 @@ def _row(rank: Rank) -> list[object]:
     return [rank.rank, rank.host or None, *shown, matched, offset, error]
 
 
-def _verdict(job: Job) -> str:
+def _verdict(job: Job, page: Page) -> str:
     if not job.collectives:
-        return "No straggler can be named: no NCCL or RCCL collective was matched across ranks."
+        return "No straggler can be named: no collective was matched across ranks."
     if job.straggler is None:
-        return "There is no straggler: no rank is clearly later than the others."
+        text = "There is no straggler: no rank is clearly later than the others."
+        if len(job.collectives) < _FEW_COLLECTIVES:
+            text += " Few collectives matched, so a longer trace may show one."
+        return text
     late = next(rank.late_ns for rank in job.ranks if rank.rank == job.straggler)
     text = f"Rank {job.straggler} is the straggler: {format_duration(late)} late in all."
     if not job.cause:
         return f"{text} No one cause stands out; see `gputap why --rank {job.straggler}`."
-    extra = format_duration(job.cause.extra_ns)
-    return (
-        f"{text} It spent {extra} more than a usual rank in the {job.cause.kind} {job.cause.name}."
-    )
+    extra, name = format_duration(job.cause.extra_ns), page.name(job.cause.name)
+    if job.cause.kind == IDLE:
+        return (
+            f"{text} Its GPU idled {extra} more than a usual rank's, waiting for the CPU to get to"
+            f" {name}. Record with --cpu-sampling to see what the CPU does until then."
+        )
+    return f"{text} It spent {extra} more than a usual rank in the {job.cause.kind} {name}."
 
 
 def as_ranges(numbers: list[int]) -> str:

@@ -8,8 +8,9 @@ import numpy as np
 
 from gputap._native.sqlite import Ints
 from gputap.analysis.ranks.clocks import Offset, clock_offsets
-from gputap.analysis.ranks.digest import Digest, by_rank, digest
+from gputap.analysis.ranks.digest import Digest, digest
 from gputap.analysis.ranks.matching import Communicator, match
+from gputap.analysis.ranks.processes import by_rank
 from gputap.analysis.ranks.straggler import Cause, find_cause, find_straggler, lateness
 from gputap.result import Result
 from gputap.store.parallel import map_processes
@@ -79,7 +80,7 @@ def compare(
         split.add(communicator, offsets)
     delays = {rank: np.concatenate(pieces) for rank, pieces in split.delays.items()}
     late = Counter({rank: lateness(its) for rank, its in delays.items()})
-    straggler = find_straggler(delays, split.length_ns)
+    straggler = find_straggler(delays, split.length_ns - digests[min(digests)].unrecorded_ns)
     size = max(max(digests) + 1, *(digest.world_size or 0 for digest in digests.values()))
     if 0 not in digests:
         notes.append(f"rank 0 is not here, so clocks are compared with rank {min(digests)}'s")

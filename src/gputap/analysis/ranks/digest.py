@@ -2,21 +2,41 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from gputap._native.sqlite import Ints, Kind
 from gputap.analysis.graph.search import Mask, groups
 from gputap.analysis.summary import COPIES, KERNELS, tally
-from gputap.model import API_CATEGORIES, MARKER_CATEGORY, NULL, is_collective_kernel
+from gputap.analysis.tally import moments_by
+from gputap.model import (
+    API_CATEGORIES,
+    MARKER_CATEGORY,
+    NULL,
+    collective_library,
+    is_collective_kernel,
+)
 from gputap.store.columns import Kernels, look_up, map_rows
 from gputap.store.reader import ProcessTrace
 
+IDLE = "host"
+"""The kind of time in which the GPU waits for a launch."""
 _MOST_NAMES = 200
+_SHORTEST_IDLE_NS = 50_000
 _KINDS = {KERNELS: "kernel", COPIES: "copy", MARKER_CATEGORY: "range"}
-_MUTUAL = re.compile(r"AllReduce|AllGather|ReduceScatter|AllToAll|Generic", re.IGNORECASE)
+_MUTUAL = re.compile(
+    r"All_?(Reduce|Gather|ToAll)|Reduce_?Scatter|Generic|cross_device|notify", re.IGNORECASE
+)
+
+
+class Group(NamedTuple):
+    """A communicator, or all of one library's collectives that name none."""
+
+    communicator: str | None
+    library: str
 
 
 @dataclass(frozen=True)
@@ -30,6 +50,7 @@ class Series:
     name: Ints
     start: Ints
     end: Ints
+    streams: int
 
     def __len__(self) -> int:
         return len(self.start)
@@ -46,68 +67,100 @@ class Digest:
     world_size: int | None
     host: str
     pid: int
-    clock: tuple[str, str] | None
-    """Equal for the processes whose times are known to share an origin."""
-    series: dict[str | None, Series]
-    """By communicator; None holds the collectives that name none."""
-    unnamed_streams: int
+    base: str
+    """What its times count from. Equal bases on one host are one clock."""
+    epoch_ns: int | None
+    """Add it to a time to get Unix time."""
+    series: dict[Group, Series]
     totals: dict[tuple[str, str], int]
     """Time by kind and name, of all but collectives."""
+    cycles: int = 1
+    """The files of one process that were joined."""
+    unrecorded_ns: int = 0
+    """The time between them."""
+
+    @property
+    def clock(self) -> tuple[str, str] | None:
+        """Equal for the processes whose times are known to share an origin."""
+        return (self.host, self.base) if self.host else None
+
+    @property
+    def identity(self) -> tuple[int | None, str, int, str]:
+        """Equal for the files of one process."""
+        return self.rank, self.host, self.pid, self.base
+
+    @cached_property
+    def span(self) -> tuple[int, int]:
+        """Of its collectives, of which there must be some."""
+        every = self.series.values()
+        return min(int(s.start[0]) for s in every), max(int(s.end.max()) for s in every)
 
 
 def digest(process: ProcessTrace) -> Digest:
-    return replace(collectives_digest(process), totals=_totals(process))
+    kernels, idle = _read_kernels(process)
+    return replace(_digest_of(process, kernels), totals=_totals(process, idle))
 
 
 def collectives_digest(process: ProcessTrace) -> Digest:
     """With no `totals`, which take most of the time."""
-    info, metadata, kernels = process.info, process.metadata, _collective_kernels(process)
+    return _digest_of(process, _read_kernels(process)[0])
+
+
+def _digest_of(process: ProcessTrace, kernels: Kernels) -> Digest:
+    info, metadata = process.info, process.metadata
     communicator, sequence = _membership(process, kernels)
-    series = {
-        process.names[code] or None: _series(process, kernels.take(rows), sequence[rows])
-        for code, rows in groups(communicator)
-    }
+    library = map_rows(
+        lambda n: process.code(collective_library(process.names[n]) or ""), kernels.name
+    )
+    series = {}
+    # Where the trace names no communicator, each library at least has its own.
+    for code, rows in groups(np.where(communicator > 0, communicator, -library)):
+        name = process.names[abs(code)]
+        group = Group(name, "") if code > 0 else Group(None, name)
+        series[group] = _series(process, kernels.take(rows), sequence[rows])
+    epoch, size = metadata.get("realtime_offset_ns", ""), metadata.get("world_size", "")
     # Our times, and AMD's, count from boot. PyTorch's and Nsight's count from a base of each file.
     is_ours = metadata.get("producer", "").startswith("gputap")
-    base = "" if is_ours else metadata.get("realtime_offset_ns", "")
-    size = metadata.get("world_size", "")
     return Digest(
-        *(info.rank, int(size) if size.isdecimal() else None, info.host, info.pid),
-        clock=(info.host, base) if info.host else None,
+        rank=info.rank,
+        world_size=int(size) if size.isdecimal() else None,
+        host=info.host,
+        pid=info.pid,
+        base="" if is_ours else epoch,
+        epoch_ns=int(epoch) if epoch.removeprefix("-").isdecimal() else None,
         series=series,
-        unnamed_streams=len(np.unique(kernels.stream[communicator == 0])),
         totals={},
     )
 
 
-def by_rank(found: Sequence[Digest]) -> tuple[dict[int, Digest], list[str]]:
-    """A rank's children inherit its number, so the one that communicates most stands for it."""
-    ordered = sorted(found, key=lambda digest: (digest.host, digest.pid))
-    if all(digest.rank is None for digest in ordered):
-        working = [digest for digest in ordered if digest.series] or ordered
-        return dict(enumerate(working)), ["no process has a rank, so they count by host and pid"]
-    ordered.sort(key=lambda d: (-sum(map(len, d.series.values())), -sum(d.totals.values())))
-    digests: dict[int, Digest] = {}
-    for each in ordered:
-        if each.rank is not None:
-            digests.setdefault(each.rank, each)
-    chosen = set(map(id, digests.values()))
-    others = sum(bool(each.series) for each in ordered if id(each) not in chosen)
-    text = f"left out {others} processes with collectives that repeat a rank or have none"
-    return digests, [text] if others else []
+def _read_kernels(process: ProcessTrace) -> tuple[Kernels, Counter[str]]:
+    """The collectives in time order, and the GPU's idle time from the first of them on.
 
-
-def _collective_kernels(process: ProcessTrace) -> Kernels:
-    """In time order, by their own names whatever the user asked kernels to be called."""
+    Kernels go by their own names, whatever the user asked them to be called. Idle time goes by the
+    Python line that launched the kernel which ended it, else by that kernel.
+    """
     plain, pieces = ProcessTrace(process.tables), []
+    idle: Counter[str] = Counter()
+    busy_until = NULL
     for part in plain.parts():
-        rows = part.kernels
+        rows = part.kernels.take(part.kernels.is_timed)
+        rows = rows.take(np.argsort(rows.start, kind="stable"))
         codes = [c for c in np.unique(rows.name).tolist() if is_collective_kernel(plain.names[c])]
-        is_timed = (rows.start != NULL) & (rows.end >= rows.start)
-        pieces.append(vars(rows.take(np.isin(rows.name, codes) & is_timed)).values())
+        is_collective = np.isin(rows.name, codes)
+        pieces.append(vars(rows.take(is_collective)).values())
+        if busy_until == NULL:
+            rows = rows.take(np.cumsum(is_collective) > 0)
+        if len(rows):
+            first = rows.start[0] if busy_until == NULL else busy_until
+            ends = np.maximum.accumulate(np.append(first, rows.end))
+            gaps, busy_until = rows.start - ends[:-1], int(ends[-1])
+            late = rows.take(gaps > _SHORTEST_IDLE_NS)
+            keys = part.stacks.of_work(late), late.name
+            for (stack, name), moments in moments_by(gaps[gaps > _SHORTEST_IDLE_NS], *keys):
+                idle[str(part.stacks.python_line(stack) or plain.names[name])] += moments.total
     kernels = Kernels(*map(np.concatenate, zip(*pieces, strict=True)))
     names = map_rows(lambda code: process.code(plain.names[code]), kernels.name)
-    return replace(kernels, name=names).take(np.argsort(kernels.start, kind="stable"))
+    return replace(kernels, name=names).take(np.argsort(kernels.start, kind="stable")), idle
 
 
 def _membership(process: ProcessTrace, kernels: Kernels) -> tuple[Ints, Ints]:
@@ -127,11 +180,12 @@ def _series(process: ProcessTrace, kernels: Kernels, sequence: Ints) -> Series:
     is_numbered = bool(np.all(sequence != NULL) and np.all(np.diff(sequence) > 0))
     number = sequence if is_numbered else np.arange(len(kernels))
     names = [process.names[code] for code in codes.tolist()]
-    return Series(number, is_numbered, names, name, kernels.start, kernels.end)
+    streams = len(np.unique(kernels.stream))
+    return Series(number, is_numbered, names, name, kernels.start, kernels.end, streams)
 
 
-def _totals(process: ProcessTrace) -> dict[tuple[str, str], int]:
-    totals: Counter[tuple[str, str]] = Counter()
+def _totals(process: ProcessTrace, idle: Counter[str]) -> dict[tuple[str, str], int]:
+    totals: Counter[tuple[str, str]] = Counter({(IDLE, name): ns for name, ns in idle.items()})
     for category, by_name in tally([process]).by_category.items():
         kind = "call" if category in API_CATEGORIES else _KINDS.get(category, "range")
         for name, moments in by_name.moments.items():

@@ -8,7 +8,7 @@ import numpy as np
 
 from gputap._native.sqlite import Ints
 from gputap.analysis.graph.search import Mask
-from gputap.analysis.ranks.digest import Digest, Series
+from gputap.analysis.ranks.digest import Digest, Group, Series
 
 _FARTHEST_SHIFT = 16
 _LEAST_COMPARED = 3
@@ -16,6 +16,7 @@ _LEAST_COMPARED = 3
 _CLEARLY_BETTER = 4
 _WAKING_NS = 50_000
 _MOST_CONTRADICTED = 0.1
+_LARGEST_OFFSET_NS = 2**62
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,7 @@ class Communicator:
 
     @property
     def telling(self) -> Mask:
-        """The collectives that say most about clocks."""
-        return self.involves_all if self.involves_all.any() else ~self.involves_all
+        return _telling(self.involves_all)
 
     @property
     def transfer(self) -> Ints:
@@ -44,20 +44,20 @@ class Communicator:
 
 def match(digests: Mapping[int, Digest]) -> tuple[list[Communicator], list[str]]:
     """The communicators whose collectives could be matched, and why others could not."""
-    members: dict[str | None, dict[int, Series]] = defaultdict(dict)
+    members: dict[Group, dict[int, Series]] = defaultdict(dict)
     for rank, digest in sorted(digests.items()):
-        for name, series in digest.series.items():
-            members[name][rank] = series
+        for group, series in digest.series.items():
+            members[group][rank] = series
     doubts, matched = [], []
-    if (streams := max(digest.unnamed_streams for digest in digests.values())) > 1:
-        del members[None]
-        doubts.append(
-            f"collectives run on {streams} streams and name no communicator, so it is ambiguous"
-            " which ranks take part in each"
-        )
-    for name, by_rank in members.items():
-        if len(by_rank) > 1:
-            found = _matched(name, by_rank)
+    for (name, library), by_rank in members.items():
+        streams = max(series.streams for series in by_rank.values())
+        if name is None and streams > 1:
+            doubts.append(
+                f"{library} collectives run on {streams} streams and name no communicator, so it"
+                " is ambiguous which ranks take part in each"
+            )
+        elif len(by_rank) > 1:
+            found = _matched(name, by_rank, digests)
             if isinstance(found, str):
                 of = "that name no communicator" if name is None else f"of communicator {name}"
                 doubts.append(f"matching the collectives {of} is ambiguous: {found}")
@@ -66,12 +66,17 @@ def match(digests: Mapping[int, Digest]) -> tuple[list[Communicator], list[str]]
     return matched, doubts
 
 
-def _matched(name: str | None, members: Mapping[int, Series]) -> Communicator | str:
-    first = next(iter(members.values()))
+def _matched(
+    name: str | None, members: Mapping[int, Series], digests: Mapping[int, Digest]
+) -> Communicator | str:
+    first, first_digest = members[min(members)], digests[min(members)]
     if all(series.is_numbered for series in members.values()):
         numbers = [series.number for series in members.values()]
     else:
-        numbers = [np.arange(len(series)) + _shift(first, series) for series in members.values()]
+        numbers = [
+            np.arange(len(series)) + _shift(first, series, first_digest, digests[rank])
+            for rank, series in members.items()
+        ]
     every, counts = np.unique(np.concatenate(numbers), return_counts=True)
     shared = every[counts == len(members)]
     if len(shared) == 0:
@@ -93,24 +98,63 @@ def _matched(name: str | None, members: Mapping[int, Series]) -> Communicator | 
     return found
 
 
+def _telling(involves_all: Mask) -> Mask:
+    """The collectives that say most about clocks."""
+    return involves_all if involves_all.any() else ~involves_all
+
+
 def _names_in(first: Series, series: Series) -> Ints:
     """The names of `series` in the codes of `first`."""
     codes = [first.names.index(name) if name in first.names else -1 for name in series.names]
     return np.array(codes, np.int64)[series.name]
 
 
-def _shift(first: Series, series: Series) -> int:
-    """Traces may begin at different collectives. The right match has ends a steady time apart."""
+def _shift(first: Series, series: Series, first_digest: Digest, digest: Digest) -> int:
+    """Traces may begin at different collectives: the row of `first` at which `series` begins."""
+    shares_clock = digest.clock is not None and digest.clock == first_digest.clock
+    if shares_clock and (shift := _shift_by_time(first, series, 0)) is not None:
+        return shift
+    expected = None
+    if digest.epoch_ns is not None and first_digest.epoch_ns is not None:
+        expected = _shift_by_time(first, series, digest.epoch_ns - first_digest.epoch_ns)
+    return _shift_by_rhythm(first, series, expected or 0)
+
+
+def _shift_by_time(first: Series, series: Series, offset_ns: int) -> int | None:
+    """The shift with which the two run their collectives at the same time, if there is one."""
+    if abs(offset_ns) > _LARGEST_OFFSET_NS:
+        return None
+    rows = np.flatnonzero(_telling(series.involves_all))
+    start, end = series.start + offset_ns, series.end + offset_ns
+    within = rows[(end[rows] >= first.start[0]) & (start[rows] <= first.end.max())]
+    if len(within) == 0:
+        return None
+    after = np.minimum(np.searchsorted(first.end, end[within]), len(first) - 1)
+    before = np.maximum(after - 1, 0)
+    is_after = np.abs(first.end[after] - end[within]) < np.abs(first.end[before] - end[within])
+    shifts, votes = np.unique(np.where(is_after, after, before) - within, return_counts=True)
+    shift = int(shifts[votes.argmax()])
+    rows = rows[(rows + shift >= 0) & (rows + shift < len(first))]
+    overlaps = np.maximum(start[rows], first.start[rows + shift]) <= (
+        np.minimum(end[rows], first.end[rows + shift]) + _WAKING_NS
+    )
+    is_same = _names_in(first, series)[rows] == first.name[rows + shift]
+    return shift if np.mean(overlaps & is_same) >= 1 - _MOST_CONTRADICTED else None
+
+
+def _shift_by_rhythm(first: Series, series: Series, expected: int) -> int:
+    """With no common clock, the right match is the one whose ends are a steady time apart."""
     names, spreads = _names_in(first, series), {}
-    lacking = len(first) - len(series)
-    for shift in sorted({*range(-_FARTHEST_SHIFT, _FARTHEST_SHIFT + 1), lacking}, key=abs):
+    near = range(expected - _FARTHEST_SHIFT, expected + _FARTHEST_SHIFT + 1)
+    for shift in sorted({*near, len(first) - len(series)}, key=lambda shift: abs(shift - expected)):
         rows = np.arange(max(-shift, 0), min(len(series), len(first) - shift))
-        is_enough = len(rows) >= max(_LEAST_COMPARED, min(len(first), len(series)) / 2)
-        if is_enough and np.array_equal(names[rows], first.name[rows + shift]):
+        least = 2 if shift == expected else max(_LEAST_COMPARED, min(len(first), len(series)) / 2)
+        if len(rows) >= least and np.array_equal(names[rows], first.name[rows + shift]):
             apart = series.end[rows] - first.end[rows + shift]
             spreads[shift] = float(np.mean(np.abs(np.diff(apart))))
-    best = min(spreads, key=spreads.__getitem__, default=0)
-    return best if spreads.get(best, 0) * _CLEARLY_BETTER < spreads.get(0, np.inf) else 0
+    best = min(spreads, key=spreads.__getitem__, default=expected)
+    is_clear = spreads.get(best, 0) * _CLEARLY_BETTER < spreads.get(expected, np.inf)
+    return best if is_clear else expected
 
 
 def _contradicted(found: Communicator) -> float:

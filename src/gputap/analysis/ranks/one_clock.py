@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from gputap.analysis.ranks.clocks import clock_offsets
-from gputap.analysis.ranks.digest import by_rank, collectives_digest
+from gputap.analysis.ranks.digest import collectives_digest
 from gputap.analysis.ranks.matching import match
+from gputap.analysis.ranks.processes import by_rank
 from gputap.model import format_duration
 from gputap.store.parallel import map_processes
 from gputap.store.reader import ProcessTrace
@@ -27,19 +28,20 @@ def one_clock(processes: Sequence[ProcessTrace]) -> OneClock:
     ranked, _ = by_rank(digests)
     offsets, first = clock_offsets(ranked, match(ranked)[0]), min(ranked)
     of_clock = {ranked[rank].clock: offset for rank, offset in sorted(offsets.items())[::-1]}
-    origin = next(_epoch(p) for p, d in zip(processes, digests, strict=True) if d is ranked[first])
+    origin = ranked[first].epoch_ns
 
     shifts, errors, by_wall_time, untied = [], [], 0, 0
-    for process, own in zip(processes, digests, strict=True):
+    for own in digests:
         offset = of_clock.get(own.clock) if own.clock else None
         if own.rank is not None and (
-            own is ranked[own.rank] or (own.clock and own.clock == ranked[own.rank].clock)
+            own.identity == ranked[own.rank].identity
+            or (own.clock and own.clock == ranked[own.rank].clock)
         ):
             offset = offsets.get(own.rank)
         if offset is not None:
             shifts.append(-offset.ns)
             errors += [offset.error_ns] * (offset.ns != 0)
-        elif origin is not None and (epoch := _epoch(process)) is not None:
+        elif origin is not None and (epoch := own.epoch_ns) is not None:
             shifts.append(epoch - origin)
             by_wall_time += epoch != origin
         else:
@@ -58,11 +60,6 @@ def one_clock(processes: Sequence[ProcessTrace]) -> OneClock:
     if untied:
         notes.append(f"{untied} processes keep their own clocks: nothing ties them to rank {first}")
     return OneClock(_shifted(processes, shifts), notes)
-
-
-def _epoch(process: ProcessTrace) -> int | None:
-    text = process.metadata.get("realtime_offset_ns", "")
-    return int(text) if text.removeprefix("-").isdecimal() else None
 
 
 def _shifted(processes: Sequence[ProcessTrace], shifts: list[int]) -> list[ProcessTrace]:

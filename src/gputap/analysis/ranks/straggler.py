@@ -7,17 +7,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from gputap._native.sqlite import Ints
-from gputap.analysis.ranks.digest import Digest
+from gputap.analysis.ranks.digest import IDLE, Digest
 
 # Each is how many times later than a usual rank it is, and what share of the job that costs.
-_STEADILY, _AT_TIMES = (4, 0.01), (10, 0.1)
+_STEADILY, _REPEATEDLY, _AT_TIMES, _ONCE = (4, 0.01), (2, 0.1), (10, 0.1), (10, 0.75)
 _STANDARD_ERRORS = 3
 _LEAST_COLLECTIVES = 3
+# Calls and ranges come between these.
+_BREADTH = {"kernel": 0, "copy": 0, IDLE: 2}
 
 
 @dataclass(frozen=True)
 class Cause:
-    """What took longer on the straggler than on a usual rank, and by how much."""
+    """What took longer on the straggler than on a usual rank, and by how much.
+
+    `kind` is kernel, copy, call, range or host. Host time is named after the launch that ends it.
+    """
 
     kind: str
     name: str
@@ -36,11 +41,21 @@ def find_straggler(delays: Mapping[int, Ints], length_ns: int) -> int | None:
     rank = max(late, key=late.__getitem__)
     usual = statistics.median(ns for other, ns in late.items() if other != rank)
     its = delays[rank]
-    is_steady = len(its) >= _LEAST_COLLECTIVES and (
-        its.mean() > _STANDARD_ERRORS * its.std(ddof=1) / np.sqrt(len(its))
-    )
-    times, share = _STEADILY if is_steady else _AT_TIMES
-    return rank if late[rank] > max(times * usual, share * length_ns) else None
+
+    def exceeds(late_ns: int, times: int, share: float) -> bool:
+        return late_ns > max(times * usual, share * length_ns)
+
+    if len(its) < _LEAST_COLLECTIVES:
+        return rank if exceeds(late[rank], *_ONCE) else None
+    # Of two ranks the earlier is the median, so neither's delays ever fall below zero.
+    signed = 2 * its - sum(delays.values()) if len(delays) == 2 else its
+    is_steady = signed.mean() > _STANDARD_ERRORS * signed.std(ddof=1) / np.sqrt(len(signed))
+    # A rank that starts each step late is late only for the step's first collective.
+    jitter = np.median([np.quantile(d, 0.9) for other, d in delays.items() if other != rank])
+    outliers = its[its > 2 * max(jitter, 0)]
+    is_recurring = len(outliers) >= _LEAST_COLLECTIVES and exceeds(lateness(outliers), *_REPEATEDLY)
+    is_late = exceeds(late[rank], *(_STEADILY if is_steady else _AT_TIMES))
+    return rank if is_late or is_recurring else None
 
 
 def find_cause(digests: Mapping[int, Digest], rank: int, late_ns: int) -> Cause | None:
@@ -50,5 +65,5 @@ def find_cause(digests: Mapping[int, Digest], rank: int, late_ns: int) -> Cause 
     for key, total in digests[rank].totals.items():
         extra = total - int(statistics.median(totals.get(key, 0) for totals in others))
         if extra >= late_ns / 2:
-            causes.append((key[0] not in ("kernel", "copy"), total, Cause(*key, extra)))
+            causes.append((_BREADTH.get(key[0], 1), total, Cause(*key, extra)))
     return min(causes, key=lambda cause: cause[:2])[2] if causes else None
