@@ -2,6 +2,7 @@ import gc
 import gzip
 import json
 import os
+import pickle
 import random
 import shutil
 import sqlite3
@@ -12,9 +13,11 @@ import pytest
 from gputap.errors import TraceError
 from gputap.importers.inputs import open_inputs
 from gputap.importers.output import Scratch
-from support import foreign
+from support import foreign, legacy_amd
+from support.cases import case
 from support.damage import ROUNDS
 from support.foreign import csv_text, events, kernel_rows, load, write_json
+from support.paths import FIXTURES
 
 
 @pytest.fixture(scope="module")
@@ -29,10 +32,22 @@ def samples(tmp_path_factory):
         "csv": csv_text(kernel_rows()).encode(),
         "nsight": foreign.write_nsight(folder / "nsight").read_bytes(),
         "rocpd": load(kineto).tables.path.read_bytes(),
+        "xplane": gzip.decompress((FIXTURES / "jax" / "vm.xplane.pb.gz").read_bytes()),
+        "xla-json": (case("jax-trace", folder) / "t.trace.json").read_bytes(),
+        "autograd": (case("autograd-profiler-json", folder) / "t.json").read_bytes(),
+        "counters": (case("cupti-range-kernels", folder) / "t.json").read_bytes(),
+        "repaired": (case("empty-json-value", folder) / "quotes.json").read_bytes(),
+        "rocprof-csv": csv_text(legacy_amd.rocprof_rows()).encode(),
+        "rocprof-json": json.dumps(legacy_amd.rocprof_json()).encode(),
+        "rpd-json": json.dumps(legacy_amd.rpd_json()).encode(),
+        "rpd": legacy_amd.write_rpd(folder / "rpd").read_bytes(),
     }
 
 
-FORMATS = ["kineto", "gzip", "json", "csv", "nsight", "rocpd"]
+FORMATS = [
+    *("kineto", "gzip", "json", "csv", "nsight", "rocpd", "xplane", "xla-json", "autograd"),
+    *("counters", "repaired", "rocprof-csv", "rocprof-json", "rpd-json", "rpd"),
+]
 
 
 @pytest.mark.parametrize("kind", FORMATS)
@@ -72,6 +87,39 @@ def test_what_is_no_trace_is_named(tmp_path, content, cause):
         open_inputs([tmp_path / "x.db"])
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "advice"),
+    [
+        ("a.nsys-rep", b"NVIDIA Tegra Profiler Report", "nsys export --type sqlite"),
+        ("a.qdstrm", bytes(99), "nsys import"),
+        ("a.ncu-rep", b"NVR\0", "ncu-ui"),
+        ("a.nvvp", {"StringTable value": []}, "from nvprof"),
+        ("results.db", {"KERN KernelName": []}, "rocprof's working database"),
+        ("a.pftrace", b"\n\x06\x40\x01\x50\x01\x68\x01", "Perfetto trace"),
+        ("traces.otf2", b"\x03BOTF2\0", "OTF2 archive"),
+        ("snapshot.pickle", pickle.dumps({"segments": []}), "memory snapshot"),
+        ("a.hatchet", b'[{"children": []}]', "Proton"),
+        ("a.csv", b'"ID","Kernel Name","Metric Name"\n', "Nsight Compute"),
+        ("a.csv", b"Time (%),Total Time (ns),Instances,Name\n", "nsys stats"),
+        ("et.json", b'{"schema": "1.1.1-chakra.0.0.4", "nodes": []}', "execution trace"),
+    ],
+    ids=range(12),
+)
+def test_a_format_that_is_not_read_is_refused_by_name(tmp_path, name, content, advice):
+    if isinstance(content, dict):
+        foreign.write_tables(tmp_path / name, content)
+    else:
+        (tmp_path / name).write_bytes(content)
+    for named in (tmp_path / name, tmp_path):
+        with pytest.raises(TraceError, match=advice):
+            open_inputs([named])
+
+
+def test_a_workload_of_rocprofiler_compute_is_not_summed(recordings):
+    with pytest.raises(TraceError, match="is a rocprofiler-compute workload"):
+        open_inputs([recordings / "rocprof-compute"])
+
+
 def test_missing_and_odd_inputs(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     sqlite3.connect(tmp_path / "other.db").executescript("CREATE TABLE t (x)").connection.close()
@@ -109,7 +157,9 @@ def test_damage_gives_one_line_or_a_trace(tmp_path, samples, kind):
     assert refused > 0
 
 
-@pytest.mark.parametrize("kind", ["kineto", "gzip", "json", "nsight", "rocpd"])
+@pytest.mark.parametrize(
+    "kind", [kind for kind in FORMATS if not kind.endswith(("csv", "repaired"))]
+)
 def test_half_a_file_is_refused(tmp_path, samples, kind):
     (tmp_path / "half").write_bytes(samples[kind][: len(samples[kind]) // 2])
     with pytest.raises(TraceError, match=r"cut short|truncated"):

@@ -68,3 +68,10 @@ def test_reader_agrees_with_amds_views(corpus):
         for view, rows in (("regions", process.regions), ("kernels", process.kernels)):
             expected = sql(path, f"SELECT count(*), total(duration), total(stack_id) FROM {view}")
             assert [(len(rows), rows.duration.sum(), rows.stack_id.sum())] == expected
+
+
+def test_a_small_process_makes_a_small_file(tmp_path):
+    with create_database(tmp_path / "small.db") as writer:
+        writer.describe_process(Machine("node"), 7)
+    assert (tmp_path / "small.db").stat().st_size < 300_000
+    assert_sound(tmp_path / "small.db")

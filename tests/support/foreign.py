@@ -146,6 +146,11 @@ def write_nsight(path):
         "TARGET_INFO_CUDA_STREAM streamId processId flag": [(7, 100, 3)],
         "SCHED_EVENTS start cpu": [(1, 0), (2, 0)],
     }
+    return write_tables(path, tables)
+
+
+def write_tables(path, tables):
+    """Each key is a table's name, and then its columns."""
     with closing(sqlite3.connect(path)) as connection, connection:
         for title, rows in tables.items():
             table, *columns = title.split()

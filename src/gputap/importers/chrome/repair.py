@@ -6,6 +6,7 @@ strings, empty values, bare words such as N/A, and stray commas.
 
 import json
 import re
+from itertools import islice
 from typing import BinaryIO
 
 import msgspec
@@ -15,6 +16,8 @@ from gputap.importers.json_stream import PIECE_BYTES, decode
 
 _BETWEEN_EVENTS = re.compile(rb',(?=\s*\{\s*"(?:ph|name|pid)"\s*:)')
 _START_OF_EVENTS = re.compile(rb'^(?:\xef\xbb\xbf)?\s*\[|"traceEvents"\s*:\s*\[')
+_END_OF_EVENTS = re.compile(rb'\}(?=\s*+,?\s*+\]\s*+(?:,\s*"|\}|\Z))')
+_MOST_ENDS_TRIED = 4
 _STRING = rb'"(?:[^"\\]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+"'
 _AFTER_MEMBER = rb'(?=\s*(?:,\s*"[^"\n]{1,80}"\s*:|,?\s*\}\s*(?:[,\]}]|\Z)|,\s*\Z))'
 _LITERAL = rb"(?:-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?|true|false|null)\s*(?:[,}]|\Z)"
@@ -66,12 +69,18 @@ class RepairedFile:
                 events = list(map(self._as_json, events))
             self._ready += b"".join(event + b"," for event in events if event.strip())
         if not more:
-            # The last event, and the keys that follow the array.
-            self._ready += _repair(self._unread)
+            self._ready += self._last_event_and_rest(self._unread)
             self._unread = b""
         elif len(self._unread) > limits.MAX_ITEM_BYTES:
             self._ready, self._unread = self._ready + self._unread, b""
         return bool(more)
+
+    def _last_event_and_rest(self, text: bytes) -> bytes:
+        ends = [end.end() for end in islice(_END_OF_EVENTS.finditer(text), _MOST_ENDS_TRIED)]
+        if not ends:
+            return _repair(text)
+        end = next((end for end in ends if _are_values(_repair(text[:end]))), ends[0])
+        return self._as_json(text[:end]) + _repair(text[end:])
 
     def _as_json(self, event: bytes) -> bytes:
         if _are_values(event):

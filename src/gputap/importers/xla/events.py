@@ -34,6 +34,7 @@ _NOT_WORK = re.compile(
 _XLA_CATEGORY = "xla"
 _RUNTIME_RANGE = re.compile(
     r".*::|Pjit|PJRT_|PjRt|ParseArguments|Memory(Dea|A)llocation|XlaModule|DevicePut|.*shard_arg"
+    r"|Wait for \w+ holds"
 )
 _PROFILER_FRAME = re.compile(r"\$profiler\w*\.py:\d+ (start|stop)(_trace)?")
 _BOOKKEEPING = ("ThreadpoolListener::",)
