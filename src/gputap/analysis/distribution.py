@@ -1,68 +1,74 @@
 """Percentiles of any number of durations, in bounded memory."""
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 
 from gputap._native.sqlite import Ints
 
-_MOST_EXACT, _MOST_PENDING = 20_000, 100_000
-_SIGNIFICANT_BITS = 11
+_MOST_EXACT = 100_000
+# A bucket is a float's exponent and first 10 bits, so its width is under 0.1% of its values.
+_DROPPED_BITS = 52 - 10
+_FIRST_BUCKET = int(np.float64(1).view(np.int64)) >> _DROPPED_BITS
 
 
 class Distribution:
-    """Exact up to 20,000 distinct durations, and within 0.05% past that.
+    """Exact up to 100,000 durations. Past that it is a histogram, and within 0.05%.
 
     The result does not depend on the order in which the parts were added.
     """
 
     def __init__(self) -> None:
-        self._parts: list[tuple[Ints, Ints | None]] = []
-        """Durations, and how often each occurred if that may be more than once."""
+        self._durations: list[Ints] = []
         self._size = 0
-        self._is_rounded = False
+        self._histogram: Ints | None = None
 
-    def add(self, durations: Ints, counts: Ints | None = None) -> None:
-        self._parts.append((durations, counts))
+    def add(self, durations: Ints) -> None:
+        self._durations.append(durations)
         self._size += len(durations)
-        if self._size > _MOST_PENDING:
-            self._compact()
+        if self._size > _MOST_EXACT:
+            self._move_to_histogram()
 
     def update(self, other: "Distribution") -> None:
-        self._is_rounded |= other._is_rounded
-        for part in other._parts:
-            self.add(*part)
+        if other._histogram is not None:
+            self._count(other._histogram)
+        for durations in other._durations:
+            self.add(durations)
 
     def percentiles(self, *percents: float) -> list[float]:
         """Interpolated between the two nearest durations, as by `numpy.percentile`."""
-        values, counts = self._compact()
-        ends = np.cumsum(counts)
-        place = np.array(percents) / 100 * (ends[-1] - 1)
-        below = values[np.searchsorted(ends, np.floor(place), "right")]
-        above = values[np.searchsorted(ends, np.ceil(place), "right")]
-        return list(below + (above - below) * (place % 1))
+        if self._histogram is None:
+            ordered = np.sort(np.concatenate(self._durations))
+            return [_interpolated(ordered.item, len(ordered), percent) for percent in percents]
+        self._move_to_histogram()
+        ends = np.cumsum(self._histogram)
 
-    def _compact(self) -> tuple[Ints, Ints]:
-        counted = [(values, counts) for values, counts in self._parts if counts is not None]
-        if single := [values for values, counts in self._parts if counts is None]:
-            counted.append(np.unique(np.concatenate(single), return_counts=True))
-        values, counts = map(np.concatenate, zip(*counted, strict=True))
-        if len(counted) > 1:
-            values, counts = _summed(values, counts)
-        self._is_rounded |= len(values) > _MOST_EXACT
-        if self._is_rounded:
-            values, counts = _summed(_rounded(values), counts)
-        self._parts, self._size = [(values, counts)], len(values)
-        return values, counts
+        def at(rank: int) -> int:
+            return _middle(int(np.searchsorted(ends, rank, "right")))
 
+        return [_interpolated(at, int(ends[-1]), percent) for percent in percents]
 
-def _summed(values: Ints, counts: Ints) -> tuple[Ints, Ints]:
-    # They come as a few sorted runs, which a stable sort merges.
-    order = np.argsort(values, kind="stable")
-    firsts = np.flatnonzero(np.diff(values[order], prepend=-1))
-    return values[order[firsts]], np.add.reduceat(counts[order], firsts)
+    def _move_to_histogram(self) -> None:
+        if self._durations:
+            # Adding one gives zero a bucket next to the others.
+            bits = (np.concatenate(self._durations) + 1.0).view(np.int64)
+            self._count(np.bincount((bits >> _DROPPED_BITS) - _FIRST_BUCKET))
+            self._durations, self._size = [], 0
+
+    def _count(self, counts: Ints) -> None:
+        earlier = counts[:0] if self._histogram is None else self._histogram
+        self._histogram = np.zeros(max(len(earlier), len(counts)), np.int64)
+        self._histogram[: len(earlier)] += earlier
+        self._histogram[: len(counts)] += counts
 
 
-def _rounded(values: Ints) -> Ints:
-    """To the middle of a bucket whose width is a thousandth of its values, or less."""
-    dropped = np.maximum(np.frexp(values)[1] - _SIGNIFICANT_BITS, 0).astype(np.int64)
-    rounded: Ints = (values >> dropped << dropped) + (1 << dropped >> 1)
-    return rounded
+def _interpolated(at: Callable[[int], int], count: int, percent: float) -> float:
+    place = percent / 100 * (count - 1)
+    below, above = at(math.floor(place)), at(math.ceil(place))
+    return below + (above - below) * (place % 1)
+
+
+def _middle(bucket: int) -> int:
+    bits = (2 * (bucket + _FIRST_BUCKET) + 1) << (_DROPPED_BITS - 1)
+    return int(np.int64(bits).view(np.float64)) - 1

@@ -214,7 +214,9 @@ def _tally_process(process: ProcessTrace) -> Tallies:
     for category, name, start, end in _timed_rows(process):
         kept = (start >= 0) & (end >= start)
         tallies.untimed += int(np.count_nonzero(~kept))
-        for (kind, code), moments in moments_by((end - start)[kept], category[kept], name[kept]):
+        # Grouping by one column is quicker than by two.
+        for (key,), moments in moments_by((end - start)[kept], (category << 32 | name)[kept]):
+            kind, code = divmod(key, 1 << 32)
             if names[kind] not in SAMPLING_CATEGORIES:
                 tallies.by_category[names[kind]].add(names[code], moments)
     if not process.tables.is_empty("rocpd_sample"):
