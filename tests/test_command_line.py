@@ -1,4 +1,6 @@
 import json
+import os
+import signal
 import subprocess
 import sys
 
@@ -6,6 +8,7 @@ import pytest
 
 from gputap.cli.main import build_parser, main
 from support.cli import gputap
+from support.foreign import kineto_event, write_json
 from support.surface import TRACE
 
 (COMMANDS,) = (a.choices for a in build_parser()._actions if isinstance(a.choices, dict))
@@ -73,3 +76,30 @@ def test_top_takes_zero_and_refuses_less(name, capsys):
     assert "shows all" not in capsys.readouterr().out
     with pytest.raises(SystemExit, match="2"):
         main([name, *traces, "--top", "-1"])
+
+
+TERMINATED_EXPORT = """import os, signal, sys
+from gputap.cli.main import main
+from gputap.export import convert
+def write_some(processes, file, style):
+    file.write(b"the first packets")
+    os.kill(os.getpid(), signal.SIGTERM)
+    signal.pause()
+convert.write_packets = write_some
+sys.exit(main())"""
+
+
+def test_sigterm_during_an_export_leaves_no_file(tmp_path):
+    events = [kineto_event("kernel", "gemm", 10, 5, 0, 7)]
+    write_json(tmp_path / "trace.json", {"traceEvents": events})
+    (scratch := tmp_path / "scratch").mkdir()
+    words = ["convert", "trace.json", "-f", "csv", "pftrace", "-d", "out"]
+    done = subprocess.run(
+        [sys.executable, "-c", TERMINATED_EXPORT, *words],
+        cwd=tmp_path,
+        env=os.environ | {"TMPDIR": str(scratch)},
+        capture_output=True,
+        check=False,
+    )
+    assert (done.returncode, done.stderr) == (128 + signal.SIGTERM, b"")
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["scratch", "trace.json"]

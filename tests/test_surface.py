@@ -43,7 +43,6 @@ def printed(command, capsys):
 
 def test_all_that_was_released_is_still_there(current):
     released = {fact for fact, release in surface.read_golden().items() if release}
-    released = {f for f in released if hasattr(gputap, "doctor") or not f.startswith("json doctor")}
     assert len(released) > 2000
     assert sorted(released - current) == []
 
