@@ -146,6 +146,15 @@ def test_the_readmes_demo(tmp_path):
     assert "normalize" in printed
 
 
+def test_the_architecture_page_names_every_folder_and_top_module():
+    text = (ROOT / "docs" / "architecture.md").read_text()
+    listed = set(re.findall(r"`([\w.]+)`", " ".join(re.findall(r"^\| (`.*?) \|", text, re.M))))
+    package = ROOT / "src" / "gputap"
+    entries = [*package.glob("*.py"), *(path.parent for path in package.glob("*/__init__.py"))]
+    entries += [path for path in (ROOT / "native").iterdir() if path.is_dir()]
+    assert {path.name for path in entries} - listed == {"__init__.py", "__main__.py"}
+
+
 def test_the_api_reference_is_made_from_the_code():
     page = subprocess.check_output([sys.executable, ROOT / "scripts" / "api_page.py"], text=True)
     assert all(f"### {name}\n" in page for name in api.__all__)

@@ -109,7 +109,7 @@ def combine(parts: Sequence[ProcessSamples]) -> Hotspots:
 
 
 def _running_stacks(process: ProcessTrace) -> Iterator[tuple[list[Frame], int]]:
-    """Native frames that were kept apart come last: here they only count for themselves."""
+    """Native frames that are stored separately come last: here they only count for themselves."""
     stacks, samples = process.stacks, process.stacks.samples
     is_counted = (samples.is_running != 0) & ~np.isin(samples.thread, process.tool_threads)
     group, distinct = distinct_rows(samples.stack[is_counted], samples.native_stack[is_counted])

@@ -92,7 +92,7 @@ class OverTime:
 
 
 def _carry_forward(peak: NDArray[np.float64], slots: Ints, values: NDArray[np.float64]) -> None:
-    """A level that is told only when it changes stays where it was left."""
+    """A metric that is reported only when it changes keeps its last value."""
     later = np.arange(slots[0] + 1, len(peak))
     peak[later] = np.fmax(peak[later], values[np.searchsorted(slots, later) - 1])
 

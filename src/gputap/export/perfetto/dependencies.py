@@ -29,7 +29,7 @@ def draw_dependencies(canvas: Canvas) -> None:
 
 
 def _draw_blocked(canvas: Canvas, graph: Graph, waits: WaitColumns) -> None:
-    """A slice where a stream stood still for another's work, with an arrow to that work."""
+    """A slice where a stream was blocked by another's work, with an arrow to that work."""
     rows = np.flatnonzero((waits.is_on_host == 0) & (waits.blocked > 0) & (waits.producer >= 0))
     process, work = canvas.process, graph.work
     producer, stream, call = waits.producer[rows], waits.stream[rows], waits.call[rows]
