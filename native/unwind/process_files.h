@@ -3,17 +3,29 @@
 
 #include <elfutils/libdwfl.h>
 #include <fcntl.h>
+#include <unistd.h>
 
+#include <climits>
 #include <cstring>
 #include <string>
 
 namespace gputap::unwind {
 
+// /proc/PID/maps shows the files of a chrooted process with the path of its root in front.
+inline std::string path_through_root(intptr_t pid, const char* name) {
+  const std::string root = "/proc/" + std::to_string(pid) + "/root";
+  char prefix[PATH_MAX];
+  const ssize_t size = readlink(root.c_str(), prefix, sizeof prefix);
+  if (size <= 1) return root + name;
+  // What it loaded before its chroot lies outside.
+  return std::strncmp(name, prefix, size) == 0 && name[size] == '/' ? root + (name + size) : name;
+}
+
 // Each module's user data holds the process id.
 inline int find_process_file(Dwfl_Module* module, void** user, const char* name, Dwarf_Addr base,
                              char** path, Elf** elf) {
   if (name[0] == '/' && !std::strstr(name, " (deleted)")) {
-    const std::string inside = "/proc/" + std::to_string(intptr_t(*user)) + "/root" + name;
+    const std::string inside = path_through_root(intptr_t(*user), name);
     // A device file must not be opened.
     return std::strncmp(name, "/dev/", 5) == 0 && std::strncmp(name, "/dev/shm/", 9) != 0
                ? -1

@@ -1,6 +1,8 @@
 """Whom an attach reaches, and how it refuses the others."""
 
 import os
+import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -59,6 +61,41 @@ def test_standby_with_threads_is_reached_without_ptrace(tmp_path):
         target.ask()
         wait_for(lambda: proc.threads_named(target.pid, "gputap-agent"))
         assert "NVTX" not in notes(assert_recorded(target, target.pid, tmp_path))
+
+
+def test_standby_with_no_gpu_runtime_is_reached_by_the_injector(tmp_path):
+    with started(*GPUTAP, "run", "--standby", "--", RESTRICTED) as target:
+        target.ask()
+        assert proc.thread_ids(target.pid) == [target.pid]
+        assert "NVTX" not in notes(assert_recorded(target, target.pid, tmp_path))
+    with started(*GPUTAP, "run", "--standby", "--", RESTRICTED, "traced") as target:
+        target.ask()
+        assert_refused(target, tmp_path / "traced", "--standby-threads")
+
+
+def test_a_chrooted_process_is_reached(tmp_path):
+    needs("chroot", "/")
+    jail = tmp_path / "jail"
+    (jail / "tmp").mkdir(parents=True)
+    libraries = re.findall(r"/\S+", subprocess.check_output(["ldd", RESTRICTED], text=True))
+    subprocess.run(["cp", "--parents", *libraries, jail], check=True)
+    shutil.copy(RESTRICTED, jail)
+    with started("chroot", jail, "/restricted") as target:
+        target.ask()
+        assert_recorded(target, target.pid, tmp_path / "out")
+
+
+def test_a_go_program_with_no_safe_thread_is_refused_as_such(tmp_path):
+    # Like Go's threads, this one's stack cannot be unwound. The section is what marks Go programs.
+    source = b"""#include <stdio.h>
+    #include <unistd.h>
+    __attribute__((section(".go.buildinfo"), used)) char info[] = "Go";
+    int main() { for (char line[9]; fgets(line, 9, stdin);) dprintf(1, "%d\\n", getpid()); }"""
+    flags = ["-O2", "-fno-asynchronous-unwind-tables", "-fomit-frame-pointer"]
+    subprocess.run(["cc", *flags, "-xc", "-", "-o", tmp_path / "go"], input=source, check=True)
+    with started(tmp_path / "go") as target:
+        target.ask()
+        assert_refused(target, tmp_path, "is a Go program")
 
 
 def test_a_process_in_other_namespaces_that_cannot_see_our_files_is_reached(tmp_path):
@@ -132,12 +169,19 @@ def test_a_process_that_would_be_harmed_is_refused(how, cause, tmp_path):
         assert_refused(target, tmp_path, cause)
 
 
-def test_a_static_program_is_refused(tmp_path):
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["-static"], "statically linked"),
+        (["-fsanitize=thread", "-static-libtsan"], "ThreadSanitizer"),
+    ],
+)
+def test_a_program_that_cannot_take_the_agent_is_refused(flags, cause, tmp_path):
     source, include = ROOT / "tests/attach/restricted.c", Path(api.__file__).with_name("include")
-    subprocess.run(["cc", "-static", f"-I{include}", source, "-o", tmp_path / "static"], check=True)
+    subprocess.run(["cc", *flags, f"-I{include}", source, "-o", tmp_path / "static"], check=True)
     with started(tmp_path / "static") as target:
         target.ask()
-        assert_refused(target, tmp_path, "statically linked")
+        assert_refused(target, tmp_path, cause)
 
 
 def test_a_stopped_process_is_refused_and_stays_stopped(tmp_path):

@@ -1,5 +1,6 @@
 """Records processes that are already running, and detaches from them."""
 
+import logging
 import os
 import time
 from contextlib import ExitStack, closing
@@ -21,6 +22,8 @@ from gputap.capture.options import RecordOptions
 from gputap.capture.runtimes import agent_options, built_runtimes
 from gputap.errors import AttachError, RecordingError
 from gputap.spool.folder import Spool
+
+logger = logging.getLogger(__name__)
 
 _INJECT_S = 10.0
 _INJECT_CHILD_S = 1.0
@@ -51,7 +54,7 @@ class Attachment:
         except BaseException as error:
             for spool in self.finish():
                 spool.remove()
-            if isinstance(error, OSError):  # As a rule, the process has just ended.
+            if isinstance(error, OSError):  # Usually the process has just ended.
                 obstacles.check_exists(self._pid)
             raise
         self._scan()
@@ -69,11 +72,11 @@ class Attachment:
         with self._resources:
             return self.collector.finish()
 
-    def _attach(self, pid: int, patience: float) -> Tap:
+    def _attach(self, pid: int, timeout: float) -> Tap:
         options, is_root = self.collector.options, pid == self._pid
         staging = self._stagings[pid] = self._resources.enter_context(closing(Staging(pid)))
         try:
-            control = Control.find(pid) or _bring_agent(pid, staging, options, patience)
+            control = Control.find(pid) or _load_agent(pid, staging, options, timeout)
             self._resources.callback(control.close)
             memory = control.start_recording(agent_options(options))
         except AttachError as refusal:
@@ -91,7 +94,7 @@ class Attachment:
         if options.markers and "libgputap_" not in proc.environment(pid).get(NVTX, ""):
             tap.note(
                 "nvtx",
-                "NVTX ranges of libraries that had used NVTX before gputap came cannot be seen;"
+                "NVTX ranges of libraries that had used NVTX before the attach are not recorded;"
                 " start the program with `gputap run --standby` to get them",
             )
         self._load_backends(tap)
@@ -115,6 +118,7 @@ class Attachment:
             return tap.ask_finish()
         for name, runtime in wanted.items():
             if runtime.is_loaded(files):
+                logger.info("process %d has %s; loading that back end", tap.pid, name)
                 tap.backends.add(name)
                 tap.channel.ask_backend(self._stagings[tap.pid].library(name))
                 tap.channel.ring()
@@ -160,11 +164,17 @@ class Attachment:
             self.collector.step()
 
 
-def _bring_agent(pid: int, staging: Staging, options: RecordOptions, patience: float) -> Control:
+def _load_agent(pid: int, staging: Staging, options: RecordOptions, timeout: float) -> Control:
     _native.built_file("gputap-inject")
-    obstacles.check_injectable(pid)
-    if not rocattach.bring_agent(pid, options):
-        inject(pid, staging.library("agent"), patience)
+    logger.info("process %d has no control thread, so the agent must be loaded", pid)
+    try:
+        obstacles.check_injectable(pid)
+        if rocattach.load_agent(pid, options):
+            logger.info("loaded the agent through AMD's attach library")
+        else:
+            inject(pid, staging.library("agent"), timeout)
+    except AttachError as refusal:
+        raise AttachError(obstacles.with_standby_advice(pid, str(refusal))) from None
     deadline = time.monotonic() + _THREAD_START_S
     while (control := Control.find(pid)) is None:
         obstacles.check_exists(pid)

@@ -1,19 +1,26 @@
 """Loads the agent into a process that was not prepared (native/inject)."""
 
+import logging
 import subprocess
 from pathlib import Path
 
 from gputap import _native
-from gputap.capture.attach.obstacles import STANDBY_REMEDY, why_ptrace_failed
+from gputap.capture.attach.obstacles import STANDBY_REMEDY, is_go_program, why_ptrace_failed
 from gputap.errors import AttachError
 from gputap.model import decode_text
 
+logger = logging.getLogger(__name__)
+
 _GRACE_S = 15
+# Only a thread that C code started can do, and such a thread is usually idle and found at once.
+_GO_TIMEOUT_S = 1.0
 _REFUSALS = {
     "exited": "it ended during the attach",
     "stopped": "it was stopped during the attach; continue it and try again",
     "busy": "another gputap is attaching to it",
     "no_safe_point": "no thread came to a point where it is safe to interrupt ({}); try again, or "
+    + STANDBY_REMEDY,
+    "go": "it is a Go program, and gputap cannot safely interrupt the threads of Go's runtime; "
     + STANDBY_REMEDY,
     "no_libc": "it has not loaded {}; " + STANDBY_REMEDY,
     "no_room": "its libraries leave no room for the loading code; " + STANDBY_REMEDY,
@@ -26,7 +33,9 @@ _REFUSALS = {
 
 
 def inject(pid: int, agent: Path, seconds: float) -> None:
-    # In a session of its own, so that no signal for us can stop it with a thread half moved.
+    if is_go := is_go_program(pid):
+        seconds = min(seconds, _GO_TIMEOUT_S)
+    # In a session of its own, so that no signal for us can stop it while a thread has our registers.
     helper = subprocess.Popen(
         [_native.built_file("gputap-inject"), str(pid), agent, str(int(seconds * 1000))],
         stdin=subprocess.DEVNULL,
@@ -41,6 +50,9 @@ def inject(pid: int, agent: Path, seconds: float) -> None:
             f"process {pid} does not respond; it may be stuck in the kernel"
         ) from None
     code, _, detail = answer.strip().partition("\t")
+    logger.info("the injector answered %s %s", code, detail)
+    if is_go and code == "no_safe_point":
+        code = "go"
     if code == "denied":
         raise AttachError(why_ptrace_failed(pid))
     if code != "loaded":

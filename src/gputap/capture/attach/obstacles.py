@@ -5,11 +5,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from gputap.capture import proc
-from gputap.capture.launch.environment import COLLECTOR
+from gputap.capture.launch.environment import COLLECTOR, STANDBY
 from gputap.capture.permissions.privileges import has_capability, kernel_setting
 from gputap.errors import AttachError
 
 STANDBY_REMEDY = "start it with `gputap run --standby`, which needs no ptrace"
+_SANITIZED = "uses ThreadSanitizer, which a foreign thread would crash; rebuild it without"
 
 
 def check_exists(pid: int) -> None:
@@ -25,7 +26,7 @@ def check_exists(pid: int) -> None:
     try:
         Path(f"/proc/{proc.live_id(pid)}/exe").readlink()
     except PermissionError:
-        raise AttachError(_why_closed(pid)) from None
+        raise AttachError(_why_denied(pid)) from None
     except FileNotFoundError:
         raise AttachError(f"process {pid} runs no program: it is ending, or the kernel's") from None
 
@@ -45,11 +46,28 @@ def check_injectable(pid: int) -> None:
         raise AttachError(under_run(pid))
     _check_program(pid, Path(f"/proc/{live}/exe"))
     if any("libtsan" in path or "libclang_rt.tsan" in path for path in files):
-        raise AttachError(f"process {pid} uses ThreadSanitizer, which a foreign thread would crash")
+        raise AttachError(f"process {pid} {_SANITIZED}")
     if "shstk" in status.get("x86_Thread_features", ""):
         raise AttachError(f"process {pid} has a shadow stack; {STANDBY_REMEDY}")
     if status.get("Seccomp") == "1":
         raise AttachError(f"process {pid} is in strict seccomp mode, and may start no thread")
+
+
+def is_go_program(pid: int) -> bool:
+    from elftools.elf.elffile import ELFFile
+
+    with Path(f"/proc/{proc.live_id(pid)}/exe").open("rb") as file:
+        return ELFFile(file).get_section_by_name(".go.buildinfo") is not None
+
+
+def with_standby_advice(pid: int, refusal: str) -> str:
+    """Advising --standby would not help a process that is on standby already."""
+    if STANDBY not in proc.environment(proc.live_id(pid)):
+        return refusal
+    advice = "wait until its GPU runtime has started, or use `gputap run --standby-threads`"
+    if STANDBY_REMEDY in refusal:
+        return refusal.replace(STANDBY_REMEDY, advice)
+    return f"{refusal}, or {advice}" if "traced by" in refusal else refusal
 
 
 def under_run(pid: int) -> str:
@@ -81,10 +99,10 @@ def why_memory_is_closed(pid: int) -> str:
                 f"cannot read process {pid}: Yama restricts it (kernel.yama.ptrace_scope is"
                 f" {scope}); use sudo, or `sysctl kernel.yama.ptrace_scope=0`"
             )
-    return _why_closed(pid)
+    return _why_denied(pid)
 
 
-def _why_closed(pid: int) -> str:
+def _why_denied(pid: int) -> str:
     owner = (proc.status(pid).get("Uid") or "?").split()[0]
     if owner == str(os.geteuid()):
         cause = "it is not dumpable, or has capabilities that we lack,"
@@ -103,6 +121,11 @@ def _check_program(pid: int, program: Path) -> None:
         elf = ELFFile(file)
         machine = elf["e_machine"]
         loaders = [segment.get_interp_name() for segment in elf.iter_segments("PT_INTERP")]
+        # A static ThreadSanitizer exports its interceptors, and no other sanitizer has this one.
+        tables = elf.iter_sections("SHT_GNU_HASH")
+        symbols = [table.get_symbol("pthread_spin_trylock") for table in tables]
+    if any(symbol and symbol["st_shndx"] != "SHN_UNDEF" for symbol in symbols):
+        raise AttachError(f"process {pid} {_SANITIZED}")
     if machine != "EM_X86_64":
         raise AttachError(f"process {pid} is not an x86-64 program ({machine})")
     name = loaders[0] if loaders else program.readlink().name

@@ -1,4 +1,4 @@
-"""Brings the agent in through AMD's attach library, for which a safe thread is waiting."""
+"""Loads the agent through AMD's attach library, for which a safe thread is waiting."""
 
 import os
 import subprocess
@@ -16,7 +16,7 @@ _TIME_LIMIT_S = 60
 _CALLER = Path(__file__).with_name("rocattach_caller.py")
 
 
-def bring_agent(pid: int, options: RecordOptions) -> bool:
+def load_agent(pid: int, options: RecordOptions) -> bool:
     """False if the process is not prepared for it, or if it did not work."""
     if "rocm" not in built_runtimes() or not proc.threads_named(pid, _THREAD):
         return False

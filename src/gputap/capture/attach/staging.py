@@ -1,5 +1,6 @@
 """Puts our libraries where a process of another user or mount namespace can load them."""
 
+import logging
 import os
 import secrets
 import shutil
@@ -10,6 +11,8 @@ from gputap import _native
 from gputap.capture import proc
 from gputap.capture.permissions.privileges import is_world_readable
 from gputap.errors import AttachError
+
+logger = logging.getLogger(__name__)
 
 _PLACES = ("tmp", "var/tmp", "dev/shm", "run", "")
 
@@ -27,6 +30,7 @@ class Staging:
             return ours
         if self._folder < 0:
             self._make_folder()
+        logger.info("copying %s to %s in process %d", ours.name, self._path, self._pid)
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
         with os.fdopen(os.open(ours.name, flags, dir_fd=self._folder), "wb") as copy:
             copy.write(ours.read_bytes())
