@@ -90,17 +90,18 @@ bool has_unknown_seccomp_filter() {
 
 bool is_self_sandboxed() { return asked_for_filter; }
 
-bool shares_preload() {
+OtherPreloads other_preloads() {
   for (char** entry = environ; entry && *entry; ++entry) {
-    const char* value = after_prefix(*entry, "LD_PRELOAD=");
     bool has_agent = false, has_separator = false;
-    for (; value && *value; ++value) {
-      has_agent |= after_prefix(value, "libgputap_agent") != nullptr;
-      has_separator |= *value == ':' || *value == ' ';
+    for (const char* at = after_prefix(*entry, "LD_PRELOAD="); at && *at; ++at) {
+      has_separator |= *at == ':' || *at == ' ';
+      if (has_agent || !after_prefix(at, "libgputap_agent")) continue;
+      if (has_separator) return OtherPreloads::kEarlier;
+      has_agent = true;
     }
-    if (has_agent) return has_separator;
+    if (has_agent && has_separator) return OtherPreloads::kOnlyLater;
   }
-  return false;
+  return OtherPreloads::kNone;
 }
 
 // Unlike dladdr, this searches no symbols.

@@ -12,9 +12,10 @@ bool has_unknown_seccomp_filter();
 // Whether this process has asked for one since it started. Makes no system call.
 bool is_self_sandboxed();
 
-// Whether LD_PRELOAD names the agent and another library, whose wrappers of libc may not work
-// until its constructor has run. Calls nothing.
-bool shares_preload();
+// Another preloaded library's wrappers of libc may not work until its constructor has run. The
+// loader runs those of later entries first. Calls nothing.
+enum class OtherPreloads { kNone, kOnlyLater, kEarlier };
+OtherPreloads other_preloads();
 
 // The path of the loaded file that holds `address`. Empty for the program itself.
 const char* library_at(const void* address);

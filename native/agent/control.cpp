@@ -58,6 +58,8 @@ bool program_has_ended() {
 }
 
 void abandon(wire::Region& region) {
+  if (!region.words[wire::kFinishAsked])
+    lose("recording_stopped_early", 1, "the collector stopped responding");
   region.words[wire::kPaused] = 1;
   region.words[wire::kFinishAsked] = 1;
   cut_off_recording();
@@ -77,7 +79,10 @@ class Server {
 
   void tick() {
     wire::Region* region = process->region;
-    if (!region) return close_region();
+    if (!region) {
+      close_region();
+      return;
+    }
     const uint32_t heartbeat = region->words[wire::kHeartbeat];
     silent_ticks_ = heartbeat == heartbeat_ ? silent_ticks_ + 1 : 0;
     heartbeat_ = heartbeat;
@@ -89,7 +94,7 @@ class Server {
   Control::Answer start(Control& control) {
     if (wire::Region* earlier = process->region) {
       if (process->is_launched && !earlier->words[wire::kFinishAsked]) return Control::kUnderRun;
-      // The asker holds the lock, so the collector of this recording is dead.
+      // The new collector holds the lock, so the collector of this recording is dead.
       abandon(*earlier);
       for (int waited = 0; process->region && waited < kTakeOverMs; waited += 5)
         wire::wait(control.asked, control.asked, 5);

@@ -1,4 +1,4 @@
-// Tells the ROCm back end when ROCm comes into a program that we started.
+// Notifies the ROCm back end when a program that we started loads ROCm.
 //
 // No variable can do this: HIP's tracer hook has none, and the SDK's kills a program whose ROCm
 // lacks the SDK.
@@ -17,7 +17,7 @@ namespace {
 
 const char* backend_path() { return secure_getenv("GPUTAP_ROCM_BACKEND"); }
 
-void tell_backend(const char* function, const char* argument) {
+void notify_backend(const char* function, const char* argument) {
   const char* path = backend_path();
   void* library = path && start_once() ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : nullptr;
   if (library) on_gpu_runtime();
@@ -44,7 +44,7 @@ void report_loaded_libraries() {
         return int{found.count == sizeof found.paths / sizeof *found.paths};
       },
       &found);
-  for (size_t i = 0; i < found.count; ++i) tell_backend("gputap_rocm_library_v1", found.paths[i]);
+  for (size_t i = 0; i < found.count; ++i) notify_backend("gputap_rocm_library_v1", found.paths[i]);
 }
 
 }  // namespace gputap::agent
@@ -62,7 +62,7 @@ GPUTAP_EXPORT void __gmon_start__() {
     return;
   }
   KeepErrno keep;
-  if (is_rocm_library(path)) tell_backend("gputap_rocm_library_v1", path);
+  if (is_rocm_library(path)) notify_backend("gputap_rocm_library_v1", path);
 }
 
 // Each of ROCm's runtimes offers itself to tools with this, at its first use.
@@ -78,7 +78,7 @@ GPUTAP_EXPORT int rocprofiler_register_library_api_table(const char* runtime, vo
     real = caller ? dlsym(caller, __func__) : nullptr;
     if (!real || library_at(real) == library_at(&host)) return kNoTools;
   }
-  tell_backend("gputap_rocm_runtime_v1", runtime);
+  notify_backend("gputap_rocm_runtime_v1", runtime);
   return reinterpret_cast<decltype(&rocprofiler_register_library_api_table)>(real)(
       runtime, import, version, tables, count, id);
 }

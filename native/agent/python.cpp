@@ -37,7 +37,7 @@ __attribute__((noinline)) wire::TextId send_stack(Thread& thread, const Objects&
 
 // A slot is the high half of a key and its stack. A full set forgets one, which costs only time.
 template <class Send>
-wire::TextId remembered(wire::Region& region, uint64_t key, Send send) {
+wire::TextId cached(wire::Region& region, uint64_t key, Send send) {
   std::atomic<uint64_t>* set = &region.python_stacks[key * kWays % wire::kPythonStackSlots];
   uint32_t way = 0;
   for (uint64_t slot; way < kWays && (slot = set[way].load(std::memory_order_relaxed)); ++way)
@@ -53,7 +53,7 @@ wire::TextId stack_of_backward_caller(Thread& thread, const own::Stack& stack) {
   if (!caller) return 0;
   const auto found = caller->find(*stack.python, stack.state, now());
   if (!found.frame) return 0;
-  return remembered(*thread.region, found.fingerprint, [&] {
+  return cached(*thread.region, found.fingerprint, [&] {
     const Memory memory(caller->pid());
     return send_stack(thread, {memory, stack.python->at}, found.frame,
                       {0, wire::kPythonStackIsInferred});
@@ -74,7 +74,7 @@ wire::TextId python_stack(Thread& thread) {
   const wire::TextId caller = stack_of_backward_caller(thread, stack);
   if (!stack.top) return caller;
   const uint64_t key = own::mix(own::fingerprint(stack, wire::kMostPythonFrames), caller);
-  return remembered(*thread.region, key, [&] {
+  return cached(*thread.region, key, [&] {
     const Memory memory = own::memory_for(*stack.python);
     return send_stack(thread, {memory, stack.python->at}, stack.top, {caller, 0});
   });

@@ -29,7 +29,7 @@ Frame& frame_at(Thread& thread, uint64_t index) {
   return thread.region->frames[index % wire::kFrames];
 }
 
-// Calls and markers begin alike.
+// Calls and markers start with the same fields.
 Marker& span_of(Frame& frame) { return *reinterpret_cast<Marker*>(frame.record); }
 static_assert(offsetof(Marker, end) == offsetof(wire::Call, end));
 
@@ -149,7 +149,10 @@ __attribute__((flatten)) void push_range(uint32_t scope, const char* name,
   // Ranges inside one that has no frame get none either, or the pops would not match.
   if (thread->unframed_ranges) lose("too_many_open_ranges", 1, "");
   const Token token = thread->unframed_ranges ? 0 : open_range(*thread, name, arguments, count);
-  if (!token) return void(++thread->unframed_ranges);
+  if (!token) {
+    ++thread->unframed_ranges;
+    return;
+  }
   Frame& frame = frame_at(*thread, token);
   frame.scope = scope;
   frame.next.store(thread->top_range, kRelaxed);
@@ -159,7 +162,10 @@ __attribute__((flatten)) void push_range(uint32_t scope, const char* name,
 __attribute__((flatten)) void pop_range(uint32_t scope) {
   Writer thread;
   if (!thread) return;
-  if (thread->unframed_ranges) return void(--thread->unframed_ranges);
+  if (thread->unframed_ranges) {
+    --thread->unframed_ranges;
+    return;
+  }
   Frame* above = nullptr;
   uint32_t index = thread->top_range;
   for (uint32_t steps = 0; index && steps < wire::kFrames; ++steps) {

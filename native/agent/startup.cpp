@@ -73,7 +73,7 @@ __attribute__((constructor)) void on_load(int count, char** values) {
   argument_count = count;
   arguments = values;
   current_stage = Stage::kWaitingForConstructors;
-  if (!shares_preload()) on_libraries_constructed();
+  if (other_preloads() != OtherPreloads::kEarlier) on_libraries_constructed();
 }
 
 __attribute__((destructor)) void on_exit() {
@@ -106,7 +106,9 @@ void trust_seccomp_filters() {
 
 Stage stage() { return current_stage; }
 
-bool is_libc_ready() { return current_stage == Stage::kRunning || !shares_preload(); }
+bool is_libc_ready() {
+  return current_stage == Stage::kRunning || other_preloads() == OtherPreloads::kNone;
+}
 
 void on_libraries_constructed() {
   KeepErrno keep;

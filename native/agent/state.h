@@ -56,7 +56,7 @@ struct Thread {
   uint64_t next_id;
 };
 
-// Stands in until the agent has started, and for good if it cannot.
+// Stands in until the agent has started, and permanently if it cannot.
 extern Process no_process;
 extern Process* process;
 extern __thread Thread this_thread;

@@ -24,7 +24,7 @@ namespace {
 using Routine = void* (*)(void*);
 using Create = int (*)(pthread_t*, const pthread_attr_t*, Routine, void*);
 
-struct Birth {
+struct ThreadLaunch {
   Routine routine;
   void* argument;
   uint64_t time;
@@ -53,17 +53,17 @@ void on_thread_end(void*) {
 }
 
 void* run_new_thread(void* raw) {
-  const Birth birth = *static_cast<Birth*>(raw);
+  const ThreadLaunch launch = *static_cast<ThreadLaunch*>(raw);
   std::free(raw);
-  this_thread.is_tool = birth.is_tool;
-  if (birth.recording == process->recording) {
-    this_thread.created = birth.time;
-    this_thread.parent = birth.parent;
-    this_thread.python_name = birth.python_name;
+  this_thread.is_tool = launch.is_tool;
+  if (launch.recording == process->recording) {
+    this_thread.created = launch.time;
+    this_thread.parent = launch.parent;
+    this_thread.python_name = launch.python_name;
     // Until it records something itself, an idle thread need not hold a chunk.
     if (Writer thread; thread) return_chunk(*thread);
   }
-  return birth.routine(birth.argument);
+  return launch.routine(launch.argument);
 }
 
 }  // namespace
@@ -151,23 +151,23 @@ GPUTAP_EXPORT int pthread_create(pthread_t* handle, const pthread_attr_t* attrib
   using namespace gputap::agent;
   // Another library's constructor may get here before ours has run.
   if (is_libc_ready()) start_once();
-  Birth* birth = nullptr;
+  ThreadLaunch* launch = nullptr;
   if (Writer thread; thread) {
     KeepErrno keep;
-    if ((birth = static_cast<Birth*>(std::malloc(sizeof(Birth))))) {
+    if ((launch = static_cast<ThreadLaunch*>(std::malloc(sizeof(ThreadLaunch))))) {
       const bool is_tool = thread->is_tool || thread->vendor_depth ||
                            uintptr_t(routine) - vendor_start < vendor_size;
-      *birth = {routine,
-                argument,
-                now(),
-                thread->recording,
-                thread->serial,
-                is_tool,
-                python_name_of_new_thread(*thread)};
+      *launch = {routine,
+                 argument,
+                 now(),
+                 thread->recording,
+                 thread->serial,
+                 is_tool,
+                 python_name_of_new_thread(*thread)};
     }
   }
-  if (!birth) return real_create()(handle, attributes, routine, argument);
-  const int error = real_create()(handle, attributes, run_new_thread, birth);
-  if (error) std::free(birth);
+  if (!launch) return real_create()(handle, attributes, routine, argument);
+  const int error = real_create()(handle, attributes, run_new_thread, launch);
+  if (error) std::free(launch);
   return error;
 }

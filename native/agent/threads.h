@@ -16,7 +16,7 @@ void set_vendor_code(uintptr_t start, uintptr_t size);
 
 // Starts a thread of ours, with all signals blocked.
 int start_tool_thread(pthread_t* handle, void* (*routine)(void*));
-// Its first call.
+// The first call that such a thread makes.
 void become_tool_thread(const char* name);
 
 }  // namespace gputap::agent

@@ -1,4 +1,4 @@
-// The thread `gputap-worker`. It is the one that calls back ends, which may block for good.
+// The thread `gputap-worker`. It is the one that calls back ends, which may block indefinitely.
 #pragma once
 
 #include "agent/state.h"

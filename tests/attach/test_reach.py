@@ -12,7 +12,7 @@ import pytest
 
 import gputap as api
 from gputap.capture import proc
-from gputap.capture.attach import obstacles
+from gputap.capture.attach import refusals
 from support.cli import GPUTAP, refusal
 from support.database import counts, databases, notes, only_database, sql
 from support.hostile import record
@@ -212,8 +212,8 @@ def test_a_process_that_ends_during_the_attach_is_said_to_have_ended(tmp_path, m
         wait_for(lambda: proc.Stat.read(target.pid).is_dead)
         return check(*arguments)
 
-    check = obstacles.check_injectable
-    monkeypatch.setattr(obstacles, "check_injectable", end_first)
+    check = refusals.check_injectable
+    monkeypatch.setattr(refusals, "check_injectable", end_first)
     with started(RESTRICTED) as target:
         target.ask()
         with pytest.raises(api.AttachError, match="has ended"):

@@ -48,6 +48,7 @@ def test_recover_finishes_a_recording_whose_whole_group_was_killed(tmp_path):
     assert "gputap recover" in refusal("summary", tmp_path)
     gputap("recover", tmp_path)
     assert counts(only_database(tmp_path), "regions") == {"outer": 1, "step": 1, "handed over": 1}
+    assert losses(only_database(tmp_path)) == {"recording_stopped_early": 1}
     assert list(tmp_path.glob(".*")) == []
 
 

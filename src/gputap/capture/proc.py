@@ -64,7 +64,7 @@ class Mapping:
 
 
 def read(pid: int, name: str) -> bytes:
-    """Empty if the process is gone or closed to us."""
+    """Empty if the process is gone, or access is denied."""
     try:
         with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
             return file.readall()

@@ -29,7 +29,7 @@ _NO_FILE = CodeFile("", 0, 0, -1)
 _LOSSES = {
     "cpu_stacks_cut": "deeper than 32 KiB, or through code with no unwind tables",
     "cpu_stacks_not_merged": "Python had moved on when it was read; its frames and the native ones"
-    " are kept apart, and both count in hot spots",
+    " are stored separately, and both count in hot spots",
     "cpu_python_stacks": "Python's stack changed while it was read, or was read too late",
 }
 
@@ -66,7 +66,7 @@ class CpuStacks:
         self._losses: Counter[str] = Counter()
 
     def add(self, count: int, native_node: int, python_node: int, flags: int) -> tuple[int, int]:
-        """Returns the stack of `count` samples, and their native frames if those are kept apart."""
+        """Returns the stack of `count` samples, and their native frames if those are separate."""
 
         def has(name: str) -> bool:
             return bool(flags & _flag(f"CpuSample.{name}"))
@@ -75,7 +75,7 @@ class CpuStacks:
         if has("IsQueued"):
             return add([_QUEUED]), NULL
         is_whole, kernel = not has("IsCut"), [_KERNEL] if has("InKernel") else []
-        # Of a thread that waits the kernel gives only two registers, so those are often cut.
+        # The kernel gives only two registers of a blocked thread, so its stack is often truncated.
         self._losses["cpu_stacks_cut"] += count * (has("IsRunning") and not is_whole)
         if not python_node:
             is_missed = has("PythonMissed") or (has("HasGil") and self._split(native_node)[0] > 0)

@@ -108,13 +108,13 @@ class Devices:
         }
 
     def _stream(self, stream: int) -> dict[str, Any]:
-        seen, told = self._streams[stream], self._known_streams.get(stream, {})
+        seen, reported = self._streams[stream], self._known_streams.get(stream, {})
         kinds = {constant(f"Stream.{name}"): kind for name, kind in _STREAM_KINDS.items()}
         return {
             "id": stream,
             "agent_id": seen.get("agent_id"),
-            "context": told.get("context"),
-            "handle": told.get("handle", seen.get("handle")),
-            "kind": kinds.get(told.get("type", 0)),
-            "priority": told.get("priority", 0) if told else None,
+            "context": reported.get("context"),
+            "handle": reported.get("handle", seen.get("handle")),
+            "kind": kinds.get(reported.get("type", 0)),
+            "priority": reported.get("priority", 0) if reported else None,
         }

@@ -1,4 +1,4 @@
-"""Turns a call's words into text, by the signature that its back end sent (wire::Call)."""
+"""Turns a call's arguments into text, by the signature that its back end sent (wire::Call)."""
 
 import re
 import struct

@@ -57,6 +57,8 @@ class State:
 
     time_ns: int
     has_ended: bool = False
+    is_complete: bool = False
+    """Whether the collector closed the recording, and was not killed first."""
     losses: list[list[Any]] = field(default_factory=list)
     notes: list[list[str]] = field(default_factory=list)
     gates: list[list[int]] = field(default_factory=list)

@@ -11,7 +11,7 @@ import psutil
 from gputap import _native
 from gputap._native.channel import Word
 from gputap.capture import proc
-from gputap.capture.attach import obstacles, rocattach
+from gputap.capture.attach import refusals, rocattach
 from gputap.capture.attach.control import Control
 from gputap.capture.attach.inject import inject
 from gputap.capture.attach.staging import Staging
@@ -38,7 +38,7 @@ class Attachment:
     def __init__(
         self, pid: int, folder: Path, name: str, options: RecordOptions, children: bool, say: Say
     ) -> None:
-        obstacles.check_exists(pid)
+        refusals.check_exists(pid)
         self.collector = Collector(folder, name, options, say)
         self._pid = pid
         self._with_children = children
@@ -55,7 +55,7 @@ class Attachment:
             for spool in self.finish():
                 spool.remove()
             if isinstance(error, OSError):  # Usually the process has just ended.
-                obstacles.check_exists(self._pid)
+                refusals.check_exists(self._pid)
             raise
         self._scan()
         self.collector.start_clock()
@@ -153,7 +153,7 @@ class Attachment:
                 continue
             self._tried.add(child)
             try:
-                obstacles.check_exists(child.pid)
+                refusals.check_exists(child.pid)
                 self._attach(child.pid, _INJECT_CHILD_S)
             except (RecordingError, OSError) as error:
                 stat = proc.Stat.read(child.pid)
@@ -168,16 +168,16 @@ def _load_agent(pid: int, staging: Staging, options: RecordOptions, timeout: flo
     _native.built_file("gputap-inject")
     logger.info("process %d has no control thread, so the agent must be loaded", pid)
     try:
-        obstacles.check_injectable(pid)
+        refusals.check_injectable(pid)
         if rocattach.load_agent(pid, options):
             logger.info("loaded the agent through AMD's attach library")
         else:
             inject(pid, staging.library("agent"), timeout)
     except AttachError as refusal:
-        raise AttachError(obstacles.with_standby_advice(pid, str(refusal))) from None
+        raise AttachError(refusals.with_standby_advice(pid, str(refusal))) from None
     deadline = time.monotonic() + _THREAD_START_S
     while (control := Control.find(pid)) is None:
-        obstacles.check_exists(pid)
+        refusals.check_exists(pid)
         if time.monotonic() > deadline:
             raise AttachError(
                 f"the agent is in process {pid}, but could not start its threads or share memory;"

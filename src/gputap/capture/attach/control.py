@@ -10,7 +10,7 @@ from typing import Self
 from gputap import _native
 from gputap._native.channel import Answer, agent_version, ask_for_recording
 from gputap.capture import proc
-from gputap.capture.attach.obstacles import under_run
+from gputap.capture.attach.refusals import under_run
 from gputap.errors import AttachError
 
 AGENT_THREAD = "gputap-agent"

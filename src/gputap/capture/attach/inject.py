@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from gputap import _native
-from gputap.capture.attach.obstacles import STANDBY_REMEDY, is_go_program, why_ptrace_failed
+from gputap.capture.attach.refusals import STANDBY_REMEDY, is_go_program, why_ptrace_failed
 from gputap.errors import AttachError
 from gputap.model import decode_text
 
@@ -18,7 +18,7 @@ _REFUSALS = {
     "exited": "it ended during the attach",
     "stopped": "it was stopped during the attach; continue it and try again",
     "busy": "another gputap is attaching to it",
-    "no_safe_point": "no thread came to a point where it is safe to interrupt ({}); try again, or "
+    "no_safe_point": "no thread reached a point where it is safe to interrupt ({}); try again, or "
     + STANDBY_REMEDY,
     "go": "it is a Go program, and gputap cannot safely interrupt the threads of Go's runtime; "
     + STANDBY_REMEDY,
@@ -35,7 +35,7 @@ _REFUSALS = {
 def inject(pid: int, agent: Path, seconds: float) -> None:
     if is_go := is_go_program(pid):
         seconds = min(seconds, _GO_TIMEOUT_S)
-    # In a session of its own, so that no signal for us can stop it while a thread has our registers.
+    # In a session of its own, so that no signal for us can stop it in the middle of its work.
     helper = subprocess.Popen(
         [_native.built_file("gputap-inject"), str(pid), agent, str(int(seconds * 1000))],
         stdin=subprocess.DEVNULL,

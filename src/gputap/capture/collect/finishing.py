@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from gputap import _native
 from gputap.errors import GputapError, RecordingError
 from gputap.progress import progress
 from gputap.spool.folder import Spool, explained, find_spools
@@ -65,8 +66,20 @@ def recover(folder: Path, say: Callable[[str], None]) -> list[Path]:
         if (lock := spool.lock()) is None:
             say(f"{spool.path} is still being recorded, and is left alone")
         else:
+            _count_if_cut_off(spool)
             os.close(lock)
             spools.append(spool)
     if not spools:
         raise RecordingError(f"found no unfinished recording in {folder}")
     return finish_spools(spools)
+
+
+def _count_if_cut_off(spool: Spool) -> None:
+    # A damaged spool is reported when it is ingested.
+    with suppress(RecordingError, OSError), explained(spool):
+        facts, state = spool.facts(), spool.state()
+        is_wanted = facts.is_wanted_if_empty or spool.has_data()
+        if is_wanted and not state.is_complete and facts.version == _native.version():
+            state.losses.append(["recording_stopped_early", 1, "the collector was killed"])
+            state.is_complete = True
+            spool.save(state)

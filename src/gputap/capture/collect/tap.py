@@ -143,7 +143,7 @@ class Tap:
 
     def close(self, has_ended: bool) -> Spool | None:
         """Returns the spool, unless there is nothing for one to hold."""
-        self.state.has_ended = has_ended
+        self.state.has_ended, self.state.is_complete = has_ended, True
         self.drain()
         has_spans = self.channel and (self.channel.open_spans() or self.channel.losses())
         if self._writer or has_spans or self._losses or self.facts.is_wanted_if_empty:

@@ -6,7 +6,7 @@ import platform
 
 from gputap import _native
 from gputap.capture import proc
-from gputap.capture.attach.obstacles import STANDBY_REMEDY
+from gputap.capture.attach.refusals import STANDBY_REMEDY
 from gputap.capture.doctor.results import Diagnosis
 from gputap.capture.permissions.perf_events import check_perf_events
 from gputap.capture.permissions.privileges import has_capability, kernel_setting

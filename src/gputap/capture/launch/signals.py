@@ -21,8 +21,8 @@ _GROUP_DELIVERY_S = 0.005
 class SignalRelay:
     """A signal to our whole process group reaches the program by itself; one to us does not.
 
-    Nothing in a signal says which it was. So a witness waits in the group with all of them blocked,
-    and one that is pending there too was for the group.
+    Nothing in a signal says which it was. So a helper process, the witness, waits in the group with
+    all of them blocked: a signal that is pending there too was sent to the group.
     """
 
     def __init__(self) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from gputap._native.pystack import PythonFrame, PythonProcess, PythonThread, UnreadablePythonError
 from gputap.capture import proc
-from gputap.capture.attach.obstacles import why_memory_is_closed
+from gputap.capture.attach.refusals import why_memory_is_closed
 from gputap.errors import AttachError
 from gputap.model import preferred_name
 

@@ -40,14 +40,14 @@ class Nvml:
         except pynvml.NVMLError as error:
             self.gpus.failure, count = f"NVML cannot start: {error}", 0
         for index in range(count):
-            # A container or a batch system may close some GPUs to us.
+            # A container or a batch system may deny us some GPUs.
             with suppress(pynvml.NVMLError):
                 handle = pynvml.nvmlDeviceGetHandleByIndex(index)
                 self.gpus.uuids.append([pynvml.nvmlDeviceGetUUID(handle), *_instances(handle)])
                 self._handles.append(handle)
 
     def read(self, index: int) -> dict[str, float]:
-        """Leaves out what this GPU does not tell."""
+        """Leaves out what this GPU does not report."""
         values: dict[str, float] = {}
         for query in _QUERIES:
             with suppress(pynvml.NVMLError):

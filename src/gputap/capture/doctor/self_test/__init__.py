@@ -1,4 +1,4 @@
-"""Records a tiny kernel on each kind of GPU that is here, in each way that gputap can start."""
+"""Records a tiny kernel on each kind of GPU that is here, with each method of recording."""
 
 import os
 import signal
@@ -28,7 +28,7 @@ _ROUNDS, _SAMPLED_ROUNDS = 1000, 1 << 23
 
 
 @dataclass(frozen=True)
-class _Way:
+class _Method:
     name: str
     attaches: bool = False
     prefix: Sequence[str] = ()
@@ -42,11 +42,11 @@ def run_trials(pc_sampling: bool, say: Callable[[str], None]) -> list[Trial]:
     trials = []
     for runtime, arguments in _programs().items():
         command = [sys.executable, "-I", "-S", program.__file__, *arguments]
-        for way in _ways(runtime, pc_sampling):
-            say(f"testing {way.name} on {runtime}")
-            trials.append(trial := Trial(runtime, way.name))
+        for method in _methods(runtime, pc_sampling):
+            say(f"testing {method.name} on {runtime}")
+            trials.append(trial := Trial(runtime, method.name))
             with tempfile.TemporaryDirectory(prefix="gputap-self-test-") as folder:
-                _Recorder(trial, Path(folder), way).record(command)
+                _Recorder(trial, Path(folder), method).record(command)
     return trials
 
 
@@ -61,38 +61,40 @@ def _programs() -> dict[str, list[str]]:
     return found
 
 
-def _ways(runtime: str, pc_sampling: bool) -> Iterator[_Way]:
-    yield _Way("run")
-    yield _Way("attach after run --standby", attaches=True, prefix=_STANDBY)
-    yield _Way("attach", attaches=True)
+def _methods(runtime: str, pc_sampling: bool) -> Iterator[_Method]:
+    yield _Method("run")
+    yield _Method("attach after run --standby", attaches=True, prefix=_STANDBY)
+    yield _Method("attach", attaches=True)
     if runtime == "ROCm":
         prefix = ("env", "ROCP_TOOL_ATTACH=1")
-        yield _Way(f"attach after {prefix[1]}", attaches=True, prefix=prefix)
+        yield _Method(f"attach after {prefix[1]}", attaches=True, prefix=prefix)
     if pc_sampling:
-        yield _Way("run --pc-sampling", samples=True)
+        yield _Method("run --pc-sampling", samples=True)
 
 
 class _Recorder:
-    def __init__(self, trial: Trial, folder: Path, way: _Way) -> None:
-        self._trial, self._folder, self._way = trial, folder, way
+    def __init__(self, trial: Trial, folder: Path, method: _Method) -> None:
+        self._trial, self._folder, self._method = trial, folder, method
         self._flags = ["-q", "-d", str(folder)]
-        if way.samples:
+        if method.samples:
             self._flags.append("--pc-sampling")
         self._errors = folder / "errors"
 
     def record(self, command: Sequence[str]) -> None:
-        words = self._way.prefix if self._way.attaches else [*_GPUTAP, "run", *self._flags, "--"]
+        words = (
+            self._method.prefix if self._method.attaches else [*_GPUTAP, "run", *self._flags, "--"]
+        )
         try:
             with self._started([*words, *command]) as target:
                 self._read(target, "the program did not start")
-                wrong = self._attach(target) if self._way.attaches else self._launch(target)
+                wrong = self._attach(target) if self._method.attaches else self._launch(target)
                 self._finish(target, "the program")
             self._trial.checks.append(Check("the kernel's results", not wrong, f"{wrong} wrong"))
             paths = sorted(self._folder.rglob("*_results.db"))
             if len(paths) != 1:
                 raise GputapError(f"there are {len(paths)} databases, not one")
             (process,) = read_database(paths[0])
-            self._trial.checks += inspect(process, self._way.samples)
+            self._trial.checks += inspect(process, self._method.samples)
             self._trial.notes = [note.text for note in process.notes]
         except (GputapError, OSError) as error:
             said = self._errors.read_text(errors="replace").splitlines()[-5:]
@@ -107,11 +109,11 @@ class _Recorder:
             wrong = self._launch(target)
             attach.send_signal(signal.SIGINT)
             self._finish(attach, "the attach")
-        # It must work as well once we have left.
+        # It must work as well after the detach.
         return wrong + self._launch(target)
 
     def _launch(self, target: "subprocess.Popen[str]") -> int:
-        print(_SAMPLED_ROUNDS if self._way.samples else _ROUNDS, file=target.stdin, flush=True)
+        print(_SAMPLED_ROUNDS if self._method.samples else _ROUNDS, file=target.stdin, flush=True)
         while not (answer := self._read(target, "the program ended early")).isdigit():
             pass
         return int(answer)

@@ -1,4 +1,4 @@
-"""Holds a recording of the self-test's program to what that program does."""
+"""Checks a recording of the self-test's program against what that program does."""
 
 import numpy as np
 

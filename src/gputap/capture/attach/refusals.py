@@ -94,7 +94,7 @@ def why_ptrace_failed(pid: int) -> str:
 def why_memory_is_closed(pid: int) -> str:
     if scope := kernel_setting("yama/ptrace_scope"):
         with suppress(OSError):
-            Path(f"/proc/{pid}/exe").readlink()  # Yama lets this through, and other obstacles not.
+            Path(f"/proc/{pid}/exe").readlink()  # Yama lets this through, unlike the other checks.
             return (
                 f"cannot read process {pid}: Yama restricts it (kernel.yama.ptrace_scope is"
                 f" {scope}); use sudo, or `sysctl kernel.yama.ptrace_scope=0`"
