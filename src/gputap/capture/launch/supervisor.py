@@ -39,6 +39,14 @@ class Server(Protocol):
     def close(self) -> None: ...
 
 
+class _NoServer:
+    def step(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+
 @dataclass(frozen=True)
 class Ended:
     exit_code: int
@@ -55,7 +63,7 @@ def launch(
     name: str,
     options: RecordOptions,
     say: Say,
-    make_server: Callable[[Collector, Listener], Server],
+    make_server: Callable[[Collector, Listener], Server] = lambda *_: _NoServer(),
 ) -> Ended:
     if Path(environment.get(variables.COLLECTOR) or "/nonexistent").exists():
         raise RecordingError("this process is already under `gputap run`, which records it")
