@@ -1,6 +1,7 @@
 """Answers fit the terminal, show in a notebook, and keep names from a trace harmless."""
 
 import io
+import json
 import re
 
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 import gputap
 from gputap.cli.main import main
 from gputap.model import Note
+from gputap.render.json import encode
 from gputap.render.losses import show_losses
 from gputap.render.page import Name, Page
 from gputap.render.text import brief_duration, width_of, wrap
@@ -134,6 +136,13 @@ def test_names_that_differ_in_their_middles_stay_distinct():
     page = Page(width=40)
     page.table("", ["Name"], "12", lambda middle: ["a" * 50 + middle + "z" * 50])
     assert {"1", "2"} <= set(page.text())
+
+
+@pytest.mark.parametrize("text", ["前\x9b", "a\udcff"])
+def test_json_is_ascii_and_keeps_any_text(text):
+    encoded = encode([Note("path", text)])
+    assert encoded.isascii()
+    assert json.loads(encoded) == [{"topic": "path", "text": text}]
 
 
 def test_numbers_keep_their_units():

@@ -1,7 +1,6 @@
 """What a `Trace` stands on: its inputs, and the one way to run a function on their processes."""
 
 import logging
-import os
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,7 +12,6 @@ from gputap.analysis.runs import Origin, note_on_runs, origin_of
 from gputap.errors import GputapWarning
 from gputap.importers.inputs import open_inputs
 from gputap.importers.sources import Name, find_sources
-from gputap.model import decode_text
 from gputap.store.catalog import Naming
 from gputap.store.parallel import map_processes
 from gputap.store.reader import ProcessTrace, input_files
@@ -73,8 +71,7 @@ class SelectedInputs:
         address = None if self.scheduler == _LOCAL_SCHEDULER else self.scheduler
         task = partial(_apply, function, self.naming)
         mapped = map_inputs(task, self.inputs, self.selections, address)
-        # A path need not be UTF-8, and JSON must be.
-        self.damaged = [decode_text(os.fsencode(text)) for text in mapped.damaged]
+        self.damaged = mapped.damaged
         for text in self.damaged:
             warnings.warn(f"left out: {text}", GputapWarning, stacklevel=4)
         self._warn_of_runs(origin for origin, _ in mapped.results)

@@ -1,7 +1,6 @@
 """The Python API, which the commands also use. `gputap` exports these names."""
 
 import copy
-import operator
 import os
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -34,8 +33,6 @@ class Trace:
     """
 
     def __init__(self, *inputs: str | os.PathLike[str], scheduler: str | None = None) -> None:
-        if not inputs:
-            raise UsageError("name a trace: a file, a folder or a glob")
         self._selected = SelectedInputs(inputs, scheduler)
 
     @property
@@ -274,11 +271,10 @@ def _edge(name: str, time: int | str | None, marker: str | None) -> int | str | 
     return time if marker is None else Marker(marker)
 
 
-def _numbers(name: str, values: Collection[int]) -> set[int]:
-    try:
-        return set(map(operator.index, values))
-    except TypeError as error:
-        raise UsageError(f"{name} is a list of numbers, such as [0, 3], not {values!r}") from error
+def _numbers(name: str, values: Collection[int] | None) -> set[int]:
+    if isinstance(values, int | str):
+        raise UsageError(f"{name} is a list of numbers, such as [0, 3], and not {values!r}")
+    return set() if values is None else set(values)
 
 
 def _check_choice(name: str, value: object, choices: Sequence[object]) -> None:

@@ -5,6 +5,7 @@ import re
 from typing import TYPE_CHECKING
 
 import gputap
+from gputap.errors import UsageError
 
 if TYPE_CHECKING:
     from gputap import Trace
@@ -99,13 +100,11 @@ def add_scheduler_option(parser: argparse.ArgumentParser, default: str | None = 
     )
 
 
-def inputs(arguments: argparse.Namespace) -> list[str]:
-    return [*arguments.traces, *arguments.input]
-
-
 def open_trace(arguments: argparse.Namespace, *names: str) -> "Trace":
     """The command's traces, or else `names`, with the options of this module that it has."""
-    trace = gputap.open(*(names or inputs(arguments)), scheduler=vars(arguments).get("scheduler"))
+    if not (named := names or [*arguments.traces, *arguments.input]):
+        raise UsageError("name a trace: a file, a folder or a glob")
+    trace = gputap.open(*named, scheduler=vars(arguments).get("scheduler"))
     if "spelling" in arguments:
         trace = trace.rename(
             arguments.spelling,

@@ -11,7 +11,11 @@ def encode(answer: object) -> str:
 
     The standard library takes a minute for a million dataclasses.
     """
-    text = msgspec.json.format(msgspec.json.encode(answer)).decode()
+    try:
+        text = msgspec.json.format(msgspec.json.encode(answer)).decode()
+    except UnicodeEncodeError:
+        # A path that is not UTF-8 holds lone surrogates, which msgspec refuses.
+        return json.dumps(msgspec.to_builtins(answer), indent=2)
     if text.isascii():
         return text
     return re.sub(r"[^\0-~]+", lambda wide: json.dumps(wide[0])[1:-1], text)
