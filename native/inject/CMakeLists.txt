@@ -7,10 +7,10 @@ if(NOT GPUTAP_WITH_INJECT)
   return()
 endif()
 
-add_library(tracing STATIC image.cpp restraint.cpp safe_point.cpp tracee.cpp waits.cpp)
+add_library(tracing STATIC image.cpp stop_policy.cpp safe_point.cpp tracee.cpp syscalls.cpp)
 target_link_libraries(tracing PUBLIC libdw)
 
-gputap_add_program(inject main.cpp seccomp.cpp stub_x86_64.S takeover.cpp)
+gputap_add_program(inject main.cpp seccomp.cpp stub_x86_64.S stub.cpp)
 target_link_libraries(gputap-inject PRIVATE tracing)
 
 gputap_add_program(hold hold.cpp)

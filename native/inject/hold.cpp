@@ -1,6 +1,6 @@
-// Holds one thread at a time still, so that `gputap hang` can read its stack.
+// Stops one thread at a time with ptrace, so that `gputap hang` can read its stack.
 //
-// Each line of input is a thread's id, or 0, and lets the last one go. The answer is a line: the
+// Each line of input is a thread's id, or 0, and resumes the previous one. The reply is a line: the
 // thread's user_regs_struct in hexadecimal, or nothing if it could not be stopped.
 #include <poll.h>
 #include <unistd.h>
@@ -15,15 +15,15 @@ using namespace gputap::inject;
 
 namespace {
 
-constexpr int kStopPatienceMs = 500, kLongestHoldMs = 1000;
+constexpr int kStopTimeoutMs = 500, kMaxStopMs = 1000;
 
 bool stop(Tracee& tracee) try {
   if (!tracee.seize()) return false;
   tracee.interrupt();
-  const Tracee::Stop how = tracee.wait(after_ms(kStopPatienceMs));
-  // Only our exit can let go of a thread that does not stop.
+  const Tracee::Stop how = tracee.wait(after_ms(kStopTimeoutMs));
+  // A tracee that does not stop can be detached only by our exit.
   if (how == Tracee::kTimedOut) _exit(1);
-  if (how == Tracee::kInterrupted) hide_interruption(tracee);
+  if (how == Tracee::kInterrupted) restart_interrupted_syscall(tracee);
   return how != Tracee::kGone;
 } catch (const Outcome&) {
   return false;
@@ -32,19 +32,19 @@ bool stop(Tracee& tracee) try {
 }  // namespace
 
 int main() {
-  // No signal may end us between a stop and hiding it.
+  // No signal may kill us between stopping a thread and restarting its system call.
   sigset_t all;
   sigfillset(&all);
   sigprocmask(SIG_BLOCK, &all, nullptr);
   std::signal(SIGCHLD, SIG_DFL);
   std::setvbuf(stdin, nullptr, _IONBF, 0);
-  std::optional<Tracee> held;
+  std::optional<Tracee> stopped;
   for (char line[32];;) {
-    if (pollfd input{STDIN_FILENO, POLLIN, 0}; poll(&input, 1, kLongestHoldMs) == 0) held.reset();
+    if (pollfd input{STDIN_FILENO, POLLIN, 0}; poll(&input, 1, kMaxStopMs) == 0) stopped.reset();
     if (!std::fgets(line, sizeof line, stdin)) return 0;
-    held.reset();
-    if (const int tid = std::atoi(line); tid > 0 && stop(held.emplace(tid))) {
-      const Registers registers = held->registers();
+    stopped.reset();
+    if (const int tid = std::atoi(line); tid > 0 && stop(stopped.emplace(tid))) {
+      const Registers registers = stopped->registers();
       const auto* bytes = reinterpret_cast<const unsigned char*>(&registers);
       for (size_t index = 0; index < sizeof registers; ++index) std::printf("%02x", bytes[index]);
     }

@@ -12,7 +12,7 @@
 namespace gputap::inject {
 namespace {
 
-constexpr size_t kDeepest = 4096;
+constexpr size_t kMaxDepth = 4096;
 
 std::string path_of(Dwfl_Module* module) {
   return dwfl_module_info(module, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
@@ -107,7 +107,7 @@ std::vector<Frame> Image::unwind(int tid) {
         bool is_exact;
         if (!dwfl_frame_pc(state, &address, &is_exact)) return int{DWARF_CB_ABORT};
         frames.push_back({address - !is_exact, is_exact && !frames.empty()});
-        return int{frames.size() < kDeepest ? DWARF_CB_OK : DWARF_CB_ABORT};
+        return int{frames.size() < kMaxDepth ? DWARF_CB_OK : DWARF_CB_ABORT};
       },
       &frames);
   return frames;
@@ -130,9 +130,10 @@ bool Image::read_pending() {
     const auto found = owners_.find(path_of(module));
     if (found == owners_.end() || found->second != Owner::kNotYetRead) continue;
     has_read = true;
-    found->second = !find_function(module, "malloc") ? Owner::kApplication
-                    : found->first == program_       ? Owner::kAllocatorProgram
-                                                     : Owner::kForbidden;
+    if (!find_function(module, "malloc"))
+      found->second = Owner::kApplication;
+    else
+      found->second = found->first == program_ ? Owner::kAllocatorProgram : Owner::kForbidden;
   }
   return has_read;
 }
@@ -149,7 +150,7 @@ uint64_t Image::libc_function(const std::string& name) const {
   // Before glibc 2.34, libc has stubs of some of libpthread's functions.
   for (const char* stem : {"libpthread", "libdl", "libc"}) {
     uint64_t found = 0;
-    // The copy of the first namespace was loaded first, and so lies highest.
+    // The default linker namespace's copy was loaded first, so it has the highest address.
     for (Dwfl_Module* module : modules())
       if (is_named(path_of(module), {stem})) found = std::max(found, find_function(module, name));
     if (found) return found;
@@ -157,7 +158,7 @@ uint64_t Image::libc_function(const std::string& name) const {
   return 0;
 }
 
-std::vector<Span> Image::spare_bytes(bool of_code) const {
+std::vector<Span> Image::segment_padding(bool of_code) const {
   std::vector<Span> spans;
   const uint64_t page = sysconf(_SC_PAGESIZE);
   std::vector<std::string> needed;
@@ -172,7 +173,8 @@ std::vector<Span> Image::spare_bytes(bool of_code) const {
     const std::string path = path_of(module);
     // The loader allocates from the end of its own data, and the heap may follow the program's.
     const bool is_library = is_named(path, {"libc", "libpthread"}) || is_needed(path);
-    if (is_loader(path) || path == program_ ? !of_code : !is_library) continue;
+    const bool is_usable = is_loader(path) || path == program_ ? of_code : is_library;
+    if (!is_usable) continue;
     Dwarf_Addr bias;
     Elf* elf = dwfl_module_getelf(module, &bias);
     GElf_Phdr segment;

@@ -1,4 +1,4 @@
-// The files loaded in the target: their symbols, their spare bytes, and their unwind tables.
+// The files loaded in the target: their symbols, their padding, and their unwind tables.
 #pragma once
 
 #include <elfutils/libdwfl.h>
@@ -21,7 +21,7 @@ enum class Owner {
 
 struct Frame {
   uint64_t address;
-  bool follows_signal;
+  bool was_interrupted_by_signal;
 };
 
 struct Span {
@@ -44,10 +44,10 @@ class Image {
 
   bool is_in_loader(uint64_t address) const;
   std::string function_at(uint64_t address) const;
-  // In libc or, before glibc 2.34, its companions. Zero if there is none.
+  // In libc or, before glibc 2.34, libpthread or libdl. Zero if there is none.
   uint64_t libc_function(const std::string& name) const;
   // The unused ends of the last pages of code or data, in files that are never unloaded.
-  std::vector<Span> spare_bytes(bool of_code) const;
+  std::vector<Span> segment_padding(bool of_code) const;
 
  private:
   std::vector<Dwfl_Module*> modules() const;

@@ -13,13 +13,13 @@
 
 #include "inject/safe_point.h"
 #include "inject/seccomp.h"
-#include "inject/takeover.h"
-#include "inject/waits.h"
+#include "inject/stub.h"
+#include "inject/syscalls.h"
 
 namespace gputap::inject {
 namespace {
 
-constexpr int kStopPatienceMs = 3000, kLoadPatienceMs = 5000, kRefreshMs = 100;
+constexpr int kStopTimeoutMs = 3000, kLoadTimeoutMs = 5000, kRefreshMs = 100;
 constexpr useconds_t kRetryPauseUs = 300;
 
 // A thread under which /proc shows the process's memory. The first may have ended.
@@ -46,14 +46,14 @@ class Injector {
       if (!stub_) continue;
       // An earlier injection may be waiting for the loader's lock.
       if (stub_->status(*memory_) == kLoading) await_agent();
-      const std::vector<int> tids = rank_threads(pid_, *image_, restraint_);
+      const std::vector<int> tids = rank_threads(pid_, *image_, stop_policy_);
       if (tids.empty() && refusal_.detail.empty())
         refusal_.detail = "threads were inside the kernel, or waiting for the loader";
       for (const int tid : tids) {
         bool has_restarted = false;
         if (try_thread(tid, has_restarted)) await_agent();
-        // A try that met unread code is repeated at once, and so costs a timeout next to nothing.
-        if (!image_->read_pending() && has_restarted) restraint_.saw_restart(tid);
+        // An attempt that hit unread symbols is repeated at once, so it barely extends a timeout.
+        if (!image_->read_pending() && has_restarted) stop_policy_.on_restart(tid);
         if (Clock::now() >= deadline) break;
       }
     }
@@ -61,11 +61,11 @@ class Injector {
   }
 
  private:
-  // The process may still be starting, load and unload libraries, or become another program.
+  // The process may still be starting, load and unload libraries, or exec another program.
   void refresh() {
     const int tid = live_thread(pid_);
-    if (const std::string vector = read_proc(tid, "auxv"); !image_ || vector != auxiliary_vector_) {
-      auxiliary_vector_ = vector;
+    if (const std::string auxv = read_proc(tid, "auxv"); !image_ || auxv != auxv_) {
+      auxv_ = auxv;
       stub_.reset();
       image_.emplace(tid);
       memory_.emplace(tid);
@@ -76,8 +76,8 @@ class Injector {
     try {
       if (!stub_) stub_.emplace(*image_, *memory_, agent_path_);
       refusal_.code = "no_safe_point";
-    } catch (const Outcome& lack) {
-      refusal_ = lack;
+    } catch (const Outcome& failure) {
+      refusal_ = failure;
     }
   }
 
@@ -85,15 +85,15 @@ class Injector {
     Tracee tracee(tid);
     if (!tracee.seize()) return false;
     tracee.interrupt();
-    const Tracee::Stop stop = tracee.wait(after_ms(kStopPatienceMs));
+    const Tracee::Stop stop = tracee.wait(after_ms(kStopTimeoutMs));
     if (stop == Tracee::kGroupStop) throw Outcome{"stopped"};
-    // Only our exit can let go of a thread that does not stop.
+    // A tracee that does not stop can be detached only by our exit.
     if (stop == Tracee::kTimedOut)
       throw Outcome{"no_safe_point", "a thread is stuck in the kernel"};
     if (stop != Tracee::kInterrupted) return false;
-    restraint_.saw_stop(tid, tracee.registers());
-    has_restarted = hide_interruption(tracee);
-    if (read_proc(tid, "auxv") != auxiliary_vector_) return false;
+    stop_policy_.on_stop(tid, tracee.registers());
+    has_restarted = restart_interrupted_syscall(tracee);
+    if (read_proc(tid, "auxv") != auxv_) return false;
     if (const char* why = why_unsafe(*image_, tracee)) {
       refusal_.detail = why;
       return false;
@@ -103,20 +103,19 @@ class Injector {
   }
 
   [[noreturn]] void await_agent() {
-    for (const Deadline deadline = after_ms(kLoadPatienceMs); Clock::now() < deadline;
-         usleep(500)) {
+    for (const Deadline deadline = after_ms(kLoadTimeoutMs); Clock::now() < deadline; usleep(500)) {
       const Status status = stub_->status(*memory_);
       if (status == kLoaded) throw Outcome{"loaded"};
       if (status == kLoadFailed) throw Outcome{"load_failed", stub_->failure(*memory_)};
       if (status == kNoThread) throw Outcome{"no_thread"};
-      if (read_proc(live_thread(pid_), "auxv") != auxiliary_vector_) throw Outcome{"exited"};
+      if (read_proc(live_thread(pid_), "auxv") != auxv_) throw Outcome{"exited"};
     }
     throw Outcome{"load_pending"};
   }
 
   int pid_;
-  Restraint restraint_{pid_};
-  std::string agent_path_, auxiliary_vector_;
+  StopPolicy stop_policy_{pid_};
+  std::string agent_path_, auxv_;
   std::optional<Image> image_;
   std::optional<Memory> memory_;
   std::optional<Stub> stub_;
@@ -129,9 +128,11 @@ class Injector {
 
 int main(int count, char** arguments) {
   using namespace gputap::inject;
-  if (count != 4)
-    return std::fputs("usage: gputap-inject PID AGENT_PATH MILLISECONDS\n", stderr), 2;
-  // Nothing short of SIGKILL may stop us while a thread is borrowed. Every wait has a deadline.
+  if (count != 4) {
+    std::fputs("usage: gputap-inject PID AGENT_PATH MILLISECONDS\n", stderr);
+    return 2;
+  }
+  // Nothing short of SIGKILL may stop us while a thread runs the stub. Every wait has a deadline.
   sigset_t all;
   sigfillset(&all);
   sigprocmask(SIG_BLOCK, &all, nullptr);

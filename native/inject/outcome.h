@@ -1,4 +1,4 @@
-// How an injection ends. gputap/capture/attach/inject.py words each code for the user.
+// How an injection ends. gputap/capture/attach/inject.py has the message for each code.
 #pragma once
 
 #include <chrono>

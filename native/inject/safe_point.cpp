@@ -2,16 +2,16 @@
 
 #include <sys/syscall.h>
 
-#include "inject/waits.h"
+#include "inject/syscalls.h"
 
 namespace gputap::inject {
 namespace {
 
-constexpr long kRestartIfAsked = 512, kRestartUnlessHandled = 514;
+constexpr long kErestartsys = 512, kErestartnohand = 514;
 
 Wait wait_of(const Registers& r) {
   const uint64_t arguments[] = {r.rdi, r.rsi, r.rdx, r.r10};
-  return classify_call(r.orig_rax, arguments);
+  return classify_syscall(r.orig_rax, arguments);
 }
 
 // Before glibc 2.33, these wait just as libc's own locks do.
@@ -31,20 +31,20 @@ bool may_be_lock(const Registers& r) {
 bool will_restart(const Registers& registers) {
   const long error = -long(registers.rax);
   return long(registers.orig_rax) >= 0 &&
-         ((error >= kRestartIfAsked && error <= kRestartUnlessHandled) || error == kRestartBlock);
+         ((error >= kErestartsys && error <= kErestartnohand) || error == kErestartRestartblock);
 }
 
-bool hide_interruption(Tracee& tracee) {
+bool restart_interrupted_syscall(Tracee& tracee) {
   Registers registers = tracee.registers();
   const long call = registers.orig_rax;
-  // These have done nothing if they fail so. Sockets with a timeout do.
+  // These have had no effect if they fail with EINTR, as they do on sockets with a timeout.
   const bool is_repeatable = wait_of(registers) == Wait::kNeedsRestart || call == SYS_read ||
                              call == SYS_readv || call == SYS_write || call == SYS_writev ||
                              call == SYS_sendto || call == SYS_sendmsg || call == SYS_recvfrom ||
                              call == SYS_recvmsg || call == SYS_io_getevents;
   if (long(registers.rax) != -EINTR || !is_repeatable) return false;
-  // If a signal of the program's is due as well, the kernel turns this back into EINTR.
-  registers.rax = -kRestartUnlessHandled;
+  // If a signal of the program's is pending too, the kernel turns this back into EINTR.
+  registers.rax = -kErestartnohand;
   tracee.set_registers(registers);
   return true;
 }
@@ -61,7 +61,7 @@ const char* why_unsafe(Image& image, const Tracee& tracee) {
   std::vector<Owner> owners;
   for (const Frame& frame : frames) owners.push_back(image.owner_of(frame.address));
   for (size_t i = 0; i < frames.size(); ++i) {
-    if (frames[i].follows_signal) return "threads were in signal handlers";
+    if (frames[i].was_interrupted_by_signal) return "threads were in signal handlers";
     if (owners[i] == Owner::kUnknown || owners[i] == Owner::kNotYetRead)
       return "threads were in code with no unwind tables";
     if (owners[i] == Owner::kForbidden) return "threads were inside the loader or the allocator";
@@ -69,7 +69,8 @@ const char* why_unsafe(Image& image, const Tracee& tracee) {
       return "the program has its own allocator, and no thread waited for input";
   }
 
-  // Safe is: libc's wait, if any; the program; libc's start of a thread; and `_start`, if any.
+  // A safe stack is, innermost first: libc's wait, if any; the program; libc's thread start
+  // routine; and `_start`, if any.
   size_t next = 0;
   const auto skip = [&](bool libc) {
     const size_t first = next;

@@ -6,13 +6,13 @@
 
 namespace gputap::inject {
 
-// Whether the stop broke into a system call that the kernel will issue again.
+// Whether the stop interrupted a system call that the kernel will restart.
 bool will_restart(const Registers& registers);
 // Makes a call that the stop alone has failed with EINTR restart instead. Returns whether it did.
-bool hide_interruption(Tracee& tracee);
-// Null at a safe point. Else it says why not.
+bool restart_interrupted_syscall(Tracee& tracee);
+// Null at a safe point, and otherwise the reason.
 const char* why_unsafe(Image& image, const Tracee& tracee);
 
-constexpr long kRestartBlock = 516;
+constexpr long kErestartRestartblock = 516;
 
 }  // namespace gputap::inject

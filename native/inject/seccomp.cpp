@@ -60,14 +60,14 @@ int filter_count(int tid) {
   return mode != status.npos && std::stoi(status.substr(mode + 8)) != 0;
 }
 
-bool holds(uint16_t test, uint32_t value, uint32_t operand) {
-  return test == BPF_JEQ   ? value == operand
-         : test == BPF_JGT ? value > operand
-         : test == BPF_JGE ? value >= operand
-                           : (value & operand) != 0;
+bool jump_is_taken(uint16_t test, uint32_t value, uint32_t operand) {
+  if (test == BPF_JEQ) return value == operand;
+  if (test == BPF_JGT) return value > operand;
+  if (test == BPF_JGE) return value >= operand;
+  return (value & operand) != 0;
 }
 
-// Knows the instructions that filter compilers emit, and takes any other for a kill.
+// Interprets the BPF that filter compilers emit, and treats any other instruction as a kill.
 uint32_t evaluate(const std::vector<sock_filter>& program, const seccomp_data& call) {
   uint32_t value = 0;
   for (size_t next = 0; next < program.size(); ++next) {
@@ -80,7 +80,7 @@ uint32_t evaluate(const std::vector<sock_filter>& program, const seccomp_data& c
     else if (step.code == (BPF_JMP | BPF_JA))
       next += step.k;
     else if (BPF_CLASS(step.code) == BPF_JMP && BPF_SRC(step.code) == BPF_K)
-      next += holds(BPF_OP(step.code), value, step.k) ? step.jt : step.jf;
+      next += jump_is_taken(BPF_OP(step.code), value, step.k) ? step.jt : step.jf;
     else
       break;
   }

@@ -2,7 +2,7 @@
 //
 // A thread taken at a safe point saves all its state, starts the loader thread, restores its state
 // and goes back. Only the loader thread calls dlopen, which may wait for the program's locks.
-// The layout at gputap_stub_slots is `Slots` in takeover.cpp.
+// The layout at gputap_stub_slots is `Slots` in stub.cpp.
 .intel_syntax noprefix
 .section .rodata
 
@@ -12,7 +12,7 @@
 .set LOADER_STACK, 0x800000
 .set SCRATCH, LOADER_STACK + 0x20000    // our own stack lies below this, and saved state above
 .set AREA, SCRATCH + 0x4000
-.set ERRNO_PLACE, 0x3000
+.set ERRNO_ADDRESS, 0x3000
 .set ERRNO_VALUE, 0x3008
 .set THREAD, 0x3010
 .set ATTRIBUTES, 0x3040
@@ -76,7 +76,7 @@ label mapped
     xor edx, edx
     xsave64 [rsp]
     call [rip + errno_location]
-    mov [rsp + ERRNO_PLACE], rax
+    mov [rsp + ERRNO_ADDRESS], rax
     mov eax, [rax]
     mov [rsp + ERRNO_VALUE], eax
     lea rdi, [rsp + ATTRIBUTES]
@@ -95,7 +95,7 @@ label mapped
     set_status NO_THREAD
 label give_up                           // needs only rbx and rbp
     lea rsp, [rbx + SCRATCH]
-    mov rax, [rsp + ERRNO_PLACE]
+    mov rax, [rsp + ERRNO_ADDRESS]
     mov ecx, [rsp + ERRNO_VALUE]
     mov [rax], ecx
     mov eax, VECTOR_STATE
@@ -123,7 +123,7 @@ loader:
     call [rip + thread_self]
     mov rdi, rax
     call [rip + thread_detach]
-    lea rdi, [rip + hold_fork]
+    lea rdi, [rip + delay_fork]
     xor esi, esi
     xor edx, edx
     xor ecx, ecx
@@ -146,12 +146,12 @@ loader:
     mov rcx, [rip + status]
     mov [rcx + 8], rax
     mov dword ptr [rcx], LOAD_FAILED
-    sleep_ms 500                        // the message ends with this thread
+    sleep_ms 500                        // dlerror's text is freed when this thread exits
     pop rax
     ret
 
 // A child of a fork in the middle of dlopen would get a broken loader. Waits a second at most.
-hold_fork:
+delay_fork:
     mov r8d, 1000
 1:  mov rax, [rip + status]
     cmp dword ptr [rax], LOADING

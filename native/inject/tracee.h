@@ -1,4 +1,4 @@
-// One thread under ptrace. If we die, the kernel lets it go with any signal that it was due.
+// One thread under ptrace. If we die, the kernel resumes it, and delivers its pending signal.
 #pragma once
 
 #include <sys/user.h>

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "inject/image.h"
-#include "inject/restraint.h"
+#include "inject/stop_policy.h"
 
 namespace gputap::inject {
 
@@ -16,9 +16,9 @@ enum class Wait {
   kOther,
 };
 
-Wait classify_call(long number, const uint64_t arguments[4]);
+Wait classify_syscall(long number, const uint64_t arguments[4]);
 
 // The threads worth trying, best first. None while a thread waits for the dynamic loader.
-std::vector<int> rank_threads(int pid, const Image& image, Restraint& restraint);
+std::vector<int> rank_threads(int pid, const Image& image, StopPolicy& stop_policy);
 
 }  // namespace gputap::inject

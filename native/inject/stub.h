@@ -1,4 +1,4 @@
-// Borrows a thread that is at a safe point, to start the thread that loads the agent.
+// Runs the stub on a thread that is at a safe point, to start the thread that loads the agent.
 #pragma once
 
 #include "inject/image.h"
@@ -6,10 +6,10 @@
 
 namespace gputap::inject {
 
-// What the stub says of its progress, as in stub_x86_64.S.
+// The stub's progress, as in stub_x86_64.S.
 enum Status : uint32_t { kIdle, kLoading, kLoaded, kLoadFailed, kNoThread };
 
-// The stub for one process, with the places that it will take.
+// The stub for one process, with the addresses of its code and its status.
 class Stub {
  public:
   Stub(const Image& image, const Memory& memory, const std::string& agent_path);
@@ -21,10 +21,10 @@ class Stub {
 
  private:
   uint64_t address_of(const char* label) const;
-  bool follow(Tracee& tracee, const Registers& original) const;
+  bool trace_to_end(Tracee& tracee, const Registers& original) const;
 
   std::string code_;
-  uint64_t place_ = 0, status_ = 0;
+  uint64_t code_address_ = 0, status_ = 0;
 };
 
 }  // namespace gputap::inject

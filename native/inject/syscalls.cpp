@@ -1,4 +1,4 @@
-#include "inject/waits.h"
+#include "inject/syscalls.h"
 
 #include <linux/futex.h>
 #include <sys/socket.h>
@@ -22,7 +22,7 @@ bool is_transfer(long number) {
 
 }  // namespace
 
-Wait classify_call(long number, const uint64_t arguments[4]) {
+Wait classify_syscall(long number, const uint64_t arguments[4]) {
   switch (number) {
     case SYS_futex: {
       const int command = arguments[1] & FUTEX_CMD_MASK;
@@ -44,7 +44,7 @@ Wait classify_call(long number, const uint64_t arguments[4]) {
     case SYS_rt_sigsuspend:
     case SYS_flock:
       return Wait::kRestartable;
-    // It would return the part that has come.
+    // With MSG_WAITALL, a stop would cause a short read.
     case SYS_recvfrom:
       return arguments[3] & MSG_WAITALL ? Wait::kOther : Wait::kNeedsRestart;
     case SYS_recvmsg:
@@ -63,7 +63,7 @@ Wait classify_call(long number, const uint64_t arguments[4]) {
   }
 }
 
-std::vector<int> rank_threads(int pid, const Image& image, Restraint& restraint) {
+std::vector<int> rank_threads(int pid, const Image& image, StopPolicy& stop_policy) {
   std::vector<std::pair<Wait, int>> ranked;
   std::error_code error;
   for (std::filesystem::directory_iterator next("/proc/" + std::to_string(pid) + "/task", error),
@@ -76,12 +76,12 @@ std::vector<int> rank_threads(int pid, const Image& image, Restraint& restraint)
     Wait wait = Wait::kRunning;
     if (std::sscanf(text.c_str(), "%ld %" SCNx64 " %" SCNx64 " %" SCNx64 " %" SCNx64, &number,
                     &arguments[0], &arguments[1], &arguments[2], &arguments[3]) == 5) {
-      // Making a thread needs the loader's lock, which that thread may be about to get.
+      // pthread_create needs the loader's lock, which that thread may be about to acquire.
       if (number == SYS_futex && image.is_in_loader(arguments[0])) return {};
-      wait = classify_call(number, arguments);
+      wait = classify_syscall(number, arguments);
     }
     const bool is_transferring = wait == Wait::kOther && is_transfer(number);
-    if (restraint.allows(tid, wait == Wait::kRunning, is_transferring) && wait != Wait::kOther)
+    if (stop_policy.allows(tid, wait == Wait::kRunning, is_transferring) && wait != Wait::kOther)
       ranked.emplace_back(wait, tid);
   }
   std::sort(ranked.begin(), ranked.end());

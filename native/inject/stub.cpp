@@ -1,4 +1,4 @@
-#include "inject/takeover.h"
+#include "inject/stub.h"
 
 #include <sys/syscall.h>
 
@@ -12,7 +12,7 @@ extern "C" const char gputap_stub_start[], gputap_stub_masked[], gputap_stub_map
 namespace gputap::inject {
 namespace {
 
-constexpr int kLockPatienceMs = 50, kStubPatienceMs = 10'000;
+constexpr int kLockTimeoutMs = 50, kStubTimeoutMs = 10'000;
 constexpr size_t kStatusSize = 16, kSyscallLength = 2;
 constexpr const char* kFunctions[] = {"__errno_location",
                                       "pthread_attr_init",
@@ -42,58 +42,60 @@ Stub::Stub(const Image& image, const Memory& memory, const std::string& agent_pa
       throw Outcome{"no_libc", std::string("a glibc with ") + kFunctions[i]};
   code_ += agent_path + '\0';
 
-  // An earlier stub may still be in use by its fork handler, so it is written over with the same.
+  // An earlier stub may still be in use by its fork handler, so it is overwritten with the same
+  // code.
   const std::string instructions = code_.substr(0, offset_of(gputap_stub_slots));
-  for (const Span& span : image.spare_bytes(true)) {
+  for (const Span& span : image.segment_padding(true)) {
     if (span.size < code_.size()) continue;
     const std::string found = memory.read(span.start, code_.size());
     if (found.rfind(instructions, 0) == 0) {
-      place_ = span.start;
-      status_ = memory.word(place_ + offset_of(gputap_stub_slots) + offsetof(Slots, status));
+      code_address_ = span.start;
+      status_ = memory.word(code_address_ + offset_of(gputap_stub_slots) + offsetof(Slots, status));
       break;
     }
-    if (!place_ && found == std::string(code_.size(), '\0')) place_ = span.start;
+    if (!code_address_ && found == std::string(code_.size(), '\0')) code_address_ = span.start;
   }
-  for (const Span& span : image.spare_bytes(false))
+  for (const Span& span : image.segment_padding(false))
     if (!status_ && span.size >= kStatusSize && !memory.word(span.start)) status_ = span.start;
-  if (!place_ || !status_) throw Outcome{"no_room"};
+  if (!code_address_ || !status_) throw Outcome{"no_room"};
   slots.status = status_;
   std::memcpy(&code_[offset_of(gputap_stub_slots)], &slots, sizeof slots);
 }
 
-uint64_t Stub::address_of(const char* label) const { return place_ + offset_of(label); }
+uint64_t Stub::address_of(const char* label) const { return code_address_ + offset_of(label); }
 
 bool Stub::run(Tracee& tracee, Memory& memory) const {
   const Registers original = tracee.registers();
   Registers entry = original;
   uint64_t resume = original.rip;
   if (will_restart(original)) {
-    // What the kernel would do, in case we are not there to leave it to the kernel.
+    // Restart the system call as the kernel would, in case we die before restoring the registers.
     resume -= kSyscallLength;
-    entry.rax = -long(original.rax) == kRestartBlock ? SYS_restart_syscall : original.orig_rax;
+    entry.rax =
+        -long(original.rax) == kErestartRestartblock ? SYS_restart_syscall : original.orig_rax;
   }
-  entry.rip = place_;
+  entry.rip = code_address_;
   entry.orig_rax = -1;
   std::string code = code_;
   std::memcpy(&code[offset_of(gputap_stub_slots)], &resume, sizeof resume);
-  if (!memory.write(status_, std::string(kStatusSize, '\0')) || !memory.write(place_, code))
+  if (!memory.write(status_, std::string(kStatusSize, '\0')) || !memory.write(code_address_, code))
     throw Outcome{"denied"};
-  return tracee.set_registers(entry) && follow(tracee, original);
+  return tracee.set_registers(entry) && trace_to_end(tracee, original);
 }
 
-bool Stub::follow(Tracee& tracee, const Registers& original) const {
+bool Stub::trace_to_end(Tracee& tracee, const Registers& original) const {
   bool is_masked = false, has_given_up = false, is_entry = false, is_in_futex = false;
   Registers give_up = original;
-  for (const Deadline deadline = after_ms(kStubPatienceMs);;) {
+  for (const Deadline deadline = after_ms(kStubTimeoutMs);;) {
     tracee.step_to_syscall();
-    Tracee::Stop stop = tracee.wait(is_in_futex ? after_ms(kLockPatienceMs) : deadline);
+    Tracee::Stop stop = tracee.wait(is_in_futex ? after_ms(kLockTimeoutMs) : deadline);
     const bool is_stuck = stop == Tracee::kTimedOut && is_in_futex;
     if (is_stuck) {
       tracee.interrupt();
       stop = tracee.wait(deadline);
     }
     if (stop == Tracee::kGone) throw Outcome{"exited"};
-    // Our exit lets the thread go, and the stub finishes alone.
+    // Our exit detaches the thread, and the stub finishes by itself.
     if (stop == Tracee::kTimedOut) throw Outcome{"load_pending"};
     if (stop != Tracee::kSyscall && is_masked) continue;
     const Registers now = tracee.registers();
