@@ -12,9 +12,9 @@ add_library(gputap_rocm_catalog STATIC catalog.cpp catalog_entries.cpp catalog_v
 target_compile_definitions(gputap_rocm_catalog PRIVATE GPUTAP_DISABLE)
 
 gputap_add_library(rocm EXPORTS exports.map SOURCES
-  backend.cpp calls.cpp devices.cpp issued.cpp libraries.cpp markers.cpp state.cpp streams.cpp
+  backend.cpp calls.cpp correlation.cpp devices.cpp libraries.cpp markers.cpp state.cpp streams.cpp
   hook/hooks.cpp hook/slot_x86_64.cpp hook/work.cpp
-  sdk/callbacks.cpp sdk/code_objects.cpp sdk/earlier_code.cpp sdk/library.cpp sdk/pc_sampling.cpp
+  sdk/callbacks.cpp sdk/code_objects.cpp sdk/preloaded_code.cpp sdk/library.cpp sdk/pc_sampling.cpp
   sdk/services.cpp sdk/start.cpp sdk/work.cpp)
 target_link_libraries(gputap_rocm PRIVATE gputap_rocm_catalog gputap_backends)
 # Other tools export rocprofiler_configure too, and it is ours that we hand to the SDK.

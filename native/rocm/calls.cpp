@@ -6,8 +6,8 @@
 
 #include "backends/captures.h"
 #include "rocm/catalog.h"
+#include "rocm/correlation.h"
 #include "rocm/devices.h"
-#include "rocm/issued.h"
 #include "rocm/streams.h"
 #include "wire/records/gpu.h"
 
@@ -18,7 +18,7 @@ thread_local ThreadCalls this_thread;
 namespace {
 
 constexpr Field kNoFields[] = {{}};
-constexpr size_t kMostWords = (wire::kMaxSpanSize - sizeof(wire::Call)) / 8;
+constexpr size_t kMaxWords = (wire::kMaxSpanSize - sizeof(wire::Call)) / 8;
 
 struct KernelNames : std::unordered_map<uint64_t, wire::TextId> {};
 using NameFunction = const char* (*)(uint64_t function, void* stream);
@@ -31,6 +31,12 @@ std::string_view stem_of(std::string_view name) {
   for (const std::string_view prefix : {"hip", "Ext", "Hcc", "Drv", "Module"})
     if (starts(name, prefix)) name.remove_prefix(prefix.size());
   return name.substr(0, name.rfind("_spt"));
+}
+
+Plan::Effect effect_of(std::string_view stem) {
+  if (starts(stem, "StreamCreate")) return Plan::kCreatesStream;
+  if (stem == "StreamDestroy") return Plan::kDestroysStream;
+  return contains(stem, "Unload") ? Plan::kUnloadsCode : Plan::kNone;
 }
 
 const Field* field_named(const Plan& plan, std::initializer_list<std::string_view> names) {
@@ -51,18 +57,18 @@ bool is_launch(const Plan& plan) {
 
 wire::TextId kernel_name(const Plan& plan, const void* parameters) {
   const uint64_t function = read_handle(plan.function, parameters);
-  const NameFunction ask = plan.launches_by_address ? name_by_address : name_by_handle;
-  if (!function || !ask) return 0;
+  const NameFunction get_name = plan.launches_by_address ? name_by_address : name_by_handle;
+  if (!function || !get_name) return 0;
   const auto look_up = [&](KernelNames& names) { return names[function]; };
   if (const wire::TextId known = with_table<KernelNames>(look_up)) return known;
-  // HIP follows a handle unchecked, as the launch itself would if there were a GPU.
+  // HIP dereferences a handle unchecked, as the launch itself would if there were a GPU.
   if (!plan.launches_by_address && !devices::any()) return 0;
-  const wire::TextId name = intern(ask(function, nullptr));
+  const wire::TextId name = intern(get_name(function, nullptr));
   return with_table<KernelNames>([&](KernelNames& names) { return names[function] = name; });
 }
 
-issued::Work work_of(const Plan& plan, const void* parameters) {
-  issued::Work work{};
+correlation::Work work_of(const Plan& plan, const void* parameters) {
+  correlation::Work work{};
   work.recording = host->recording_id();
   const uint64_t handle = read_handle(plan.stream, parameters);
   work.stream = streams::number(!handle && plan.is_per_thread ? streams::kPerThreadHandle : handle);
@@ -77,10 +83,10 @@ issued::Work work_of(const Plan& plan, const void* parameters) {
   return work;
 }
 
-// With no result to go by, an output is known only if the call changed it.
+// With no return value, an output is known only if the call changed it.
 void read_changed_outputs(const CallPlan& plan, const void* parameters, wire::Call& call) {
   auto* const words = reinterpret_cast<uint64_t*>(&call + 1);
-  uint64_t before[kMostWords];
+  uint64_t before[kMaxWords];
   std::memcpy(before, words, std::min<size_t>(call.header.size - sizeof call, sizeof before));
   read_outputs(plan, parameters, call);
   int at = 0;
@@ -89,15 +95,16 @@ void read_changed_outputs(const CallPlan& plan, const void* parameters, wire::Ca
       call.unknown_arguments |= 1U << (field - plan.fields);
 }
 
-void follow_effect(const Plan& plan, const void* parameters) {
-  if (plan.effect == Plan::kMakesStream) {
+void apply_effect(const Plan& plan, const void* parameters) {
+  if (plan.effect == Plan::kCreatesStream) {
     uint32_t flags = 0;
     int32_t priority = 0;
     read(plan.flags, parameters, flags);
     read(plan.priority, parameters, priority);
     streams::created(read_handle(plan.stream, parameters), flags, priority);
   }
-  if (plan.effect == Plan::kEndsStream) streams::destroyed(read_handle(plan.stream, parameters));
+  if (plan.effect == Plan::kDestroysStream)
+    streams::destroyed(read_handle(plan.stream, parameters));
   if (plan.effect == Plan::kUnloadsCode)
     with_table<KernelNames>([](KernelNames& names) { names.clear(); });
 }
@@ -118,10 +125,7 @@ Plan* make_plan(std::string_view name, const Field* fields) {
   const std::string_view stem = stem_of(name);
   plan->role = role_of(stem);
   plan->is_per_thread = contains(name, "_spt");
-  plan->effect = starts(stem, "StreamCreate") ? Plan::kMakesStream
-                 : stem == "StreamDestroy"    ? Plan::kEndsStream
-                 : contains(stem, "Unload")   ? Plan::kUnloadsCode
-                                              : Plan::kNone;
+  plan->effect = effect_of(stem);
   plan->flags = field_named(*plan, {"flags"});
   plan->priority = field_named(*plan, {"priority"});
   if (plan->role == Plan::kTransfer) {
@@ -140,32 +144,38 @@ Plan* make_plan(std::string_view name, const Field* fields) {
   return plan;
 }
 
-bool admit(const Plan& plan) {
+bool should_trace(const Plan& plan) {
   ThreadCalls& thread = this_thread;
-  const bool is_gate = plan.role == Plan::kProfilerStart || plan.role == Plan::kProfilerStop;
+  const bool is_profiler_control =
+      plan.role == Plan::kProfilerStart || plan.role == Plan::kProfilerStop;
   if (thread.is_in_hip || (plan.is_noise && !settings.all_calls.load(kRelaxed)) ||
-      !(settings.is_running.load(kRelaxed) || is_gate))
+      !(settings.is_running.load(kRelaxed) || is_profiler_control))
     return false;
-  if (plan.is_rccl) return ++thread.rccl_depth;
+  if (plan.is_rccl) {
+    ++thread.rccl_depth;
+    return true;
+  }
   thread.is_in_hip = true;
-  if (is_launch(plan) || plan.role == Plan::kTransfer) thread.ticket = issued::new_ticket();
+  if (is_launch(plan) || plan.role == Plan::kTransfer)
+    thread.correlation_id = correlation::new_id();
   return true;
 }
 
 Token enter(Plan& plan, const void* parameters, uint64_t vendor_id) {
   struct {
     wire::Call call = wire::make<wire::Call>();
-    uint64_t words[kMostWords];
+    uint64_t words[kMaxWords];
   } record;
   wire::Call& call = record.call;
   call.vendor_id = vendor_id;
-  if (const uint64_t ticket = this_thread.ticket) {
-    issued::Work work = work_of(plan, parameters);
+  if (const uint64_t correlation_id = this_thread.correlation_id) {
+    correlation::Work work = work_of(plan, parameters);
     work.vendor_id = vendor_id;
-    const bool is_awaited = is_launch(plan) && settings.kernels.load(kRelaxed) && devices::any();
-    issued::put(ticket, work, is_awaited);
+    const bool is_outstanding =
+        is_launch(plan) && settings.kernels.load(kRelaxed) && devices::any();
+    correlation::put(correlation_id, work, is_outstanding);
     call.kernel = work.kernel;
-    call.flags = is_awaited ? call.kExpectsWork : 0;
+    call.flags = is_outstanding ? call.kExpectsWork : 0;
   }
   if (!settings.calls.load(kRelaxed)) return 0;
   call.header.size += read_inputs(plan, parameters, call);
@@ -176,7 +186,7 @@ Token enter(Plan& plan, const void* parameters, uint64_t vendor_id) {
   }
   call.signature = signature_of(plan);
   const Token token = host->enter(&call);
-  // Work is credited to the outermost call, and it is HIP's that put it in order.
+  // Work is credited to the outermost call, but its stream order comes from the HIP call.
   if (wire::Call* open = this_thread.rccl_depth ? host->open_call(token) : nullptr)
     open->parent = plan.is_rccl ? open->parent : 0;
   return token;
@@ -184,22 +194,29 @@ Token enter(Plan& plan, const void* parameters, uint64_t vendor_id) {
 
 void leave(const Plan& plan, const void* parameters, Token token, const int32_t* result) {
   ThreadCalls& thread = this_thread;
-  const uint64_t ticket = std::exchange(thread.ticket, 0);
+  const uint64_t correlation_id = std::exchange(thread.correlation_id, 0);
   thread.is_in_hip = false;
-  thread.rccl_depth -= plan.is_rccl;
+  if (plan.is_rccl) --thread.rccl_depth;
   const bool has_failed = result && plan.has_result && *result;
   const bool is_captured = !plan.is_rccl && captures::follow(plan, parameters, !has_failed, false);
-  if (has_failed || is_captured) issued::settle(ticket);
+  if (has_failed || is_captured) correlation::complete(correlation_id);
 
   if (wire::Call* call = host->open_call(token)) {
-    if (result && plan.has_result) call->result = *result, call->flags |= call->kHasResult;
+    if (result && plan.has_result) {
+      call->result = *result;
+      call->flags |= call->kHasResult;
+    }
     if (is_captured) call->flags |= call->kIsCaptured;
     if (has_failed || is_captured) call->flags &= ~call->kExpectsWork;
-    if (plan.has_outputs && !has_failed)
-      (result ? read_outputs : read_changed_outputs)(plan, parameters, *call);
+    if (plan.has_outputs && !has_failed) {
+      if (result)
+        read_outputs(plan, parameters, *call);
+      else
+        read_changed_outputs(plan, parameters, *call);
+    }
     host->leave(token);
   }
-  if (!has_failed) follow_effect(plan, parameters);
+  if (!has_failed) apply_effect(plan, parameters);
   if (plan.role == Plan::kProfilerStart || plan.role == Plan::kProfilerStop)
     host->request_capture(plan.role == Plan::kProfilerStart);
 }

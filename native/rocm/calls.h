@@ -7,7 +7,7 @@
 namespace gputap::rocm::calls {
 
 struct Plan : CallPlan {
-  enum Effect { kNone, kMakesStream, kEndsStream, kUnloadsCode };
+  enum Effect { kNone, kCreatesStream, kDestroysStream, kUnloadsCode };
   Effect effect;
   bool is_rccl, is_noise, is_per_thread;
   bool launches_by_address, grid_counts_items;
@@ -20,7 +20,7 @@ class Plans {
  public:
   template <class Make>
   Plan* find(uint32_t operation, Make make) {
-    if (operation >= kMost) return nullptr;
+    if (operation >= kMaxOperations) return nullptr;
     Plan* plan = plans_[operation].load(std::memory_order_acquire);
     if (plan) return plan;
     Plan* made = make();
@@ -30,22 +30,22 @@ class Plans {
   }
 
  private:
-  static constexpr uint32_t kMost = 2048;
-  std::atomic<Plan*> plans_[kMost];
+  static constexpr uint32_t kMaxOperations = 2048;
+  std::atomic<Plan*> plans_[kMaxOperations];
 };
 
 // `fields` may be null.
 Plan* make_plan(std::string_view name, const Field* fields);
 
 struct ThreadCalls {
-  bool is_in_hip;  // the calls that HIP makes of itself, and ours, are left out
+  bool is_in_hip;  // HIP's nested calls, and ours, are left out
   uint32_t rccl_depth;
-  uint64_t ticket;  // of the open call, if it issues work
+  uint64_t correlation_id;  // of the open call, if it issues work
 };
 extern thread_local ThreadCalls this_thread;
 
-// Whether to follow this call. If so, `enter` and `leave` must come.
-bool admit(const Plan& plan);
+// Whether to trace this call. If so, `enter` and `leave` must follow.
+bool should_trace(const Plan& plan);
 Token enter(Plan& plan, const void* parameters, uint64_t vendor_id);
 // `result` is null where it is not reported.
 void leave(const Plan& plan, const void* parameters, Token token, const int32_t* result);

@@ -88,20 +88,23 @@ Type type_of(std::string_view name) {
   return {"", Field::kOpaque, 0, 1};
 }
 
-uint16_t place(uint16_t& end, const Type& type) {
+uint16_t allocate(uint16_t& end, const Type& type) {
   const uint16_t offset = (end + type.alignment - 1) / type.alignment * type.alignment;
   end = offset + type.size;
   return offset;
 }
 
-const char* kept(std::string_view text) { return strndup(text.data(), text.size()); }
+const char* duplicate(std::string_view text) { return strndup(text.data(), text.size()); }
 
 // Both kinds of launch configuration begin with the grid and the block.
 void add_configuration(std::vector<Field>& fields, uint16_t offset, bool is_drivers) {
   const auto add = [&](const char* name, const char* type, uint16_t member_offset) {
     Field field = field_of_type(type);
-    field.name = name, field.type = type, field.place = Field::kMember;
-    field.offset = offset, field.member_offset = member_offset;
+    field.name = name;
+    field.type = type;
+    field.place = Field::kMember;
+    field.offset = offset;
+    field.member_offset = member_offset;
     fields.push_back(field);
   };
   add("gridDim", "dim3", 0);
@@ -119,12 +122,12 @@ const Field* parse(std::string_view parameters, Layout layout) {
     const std::string_view type = parameter.substr(0, parameter.rfind(' '));
     const std::string_view target = type.substr(0, type.size() - 1);
     Field field = field_of_type(is_output ? target : type);
-    field.name = kept(parameter.substr(type.size() + 1));
-    field.type = kept(type);
+    field.name = duplicate(parameter.substr(type.size() + 1));
+    field.type = duplicate(type);
     field.place = is_output ? Field::kOutput : Field::kInParameters;
-    field.offset = place(end, type_of(type));
+    field.offset = allocate(end, type_of(type));
     fields.push_back(field);
-    if (layout == kHooked && type.back() == '*') place(end, type_of(target));
+    if (layout == kHooked && type.back() == '*') allocate(end, type_of(target));
     if (target == "const hipLaunchConfig_t" || target == "const HIP_LAUNCH_CONFIG")
       add_configuration(fields, field.offset, target == "const HIP_LAUNCH_CONFIG");
   }

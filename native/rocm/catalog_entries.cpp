@@ -1,4 +1,4 @@
-// The parameters of the calls that bear on a program's speed. The SDK describes the others itself;
+// The parameters of the calls that affect a program's speed. The SDK describes the others itself;
 // through HIP's hook they have only their names.
 #include "rocm/catalog.h"
 

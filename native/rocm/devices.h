@@ -9,7 +9,7 @@
 namespace gputap::rocm::devices {
 
 struct Gpu {
-  uint32_t node;  // the driver's number, which counts CPUs too
+  uint32_t node;  // the KFD node id, which counts CPUs too
   uint64_t agent;
   std::string architecture, product, details;
   bool is_hidden = false;  // by ROCR_VISIBLE_DEVICES

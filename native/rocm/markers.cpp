@@ -7,7 +7,7 @@
 namespace gputap::rocm::markers {
 namespace {
 
-// Apart from NVTX's domains, which count from zero.
+// Distinct from NVTX's domains, which count from zero.
 constexpr uint32_t kScope = 0x524f4354;
 
 struct Ranges : std::unordered_map<uint64_t, Token> {};

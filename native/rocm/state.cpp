@@ -8,7 +8,7 @@ namespace {
 std::mutex tables, sdk;
 
 // Programs fork workers while other threads launch, and a child may mark ranges or use the GPU.
-__attribute__((constructor)) void survive_forks() {
+__attribute__((constructor)) void register_fork_handlers() {
   pthread_atfork([] { tables.lock(); }, [] { tables.unlock(); },
                  [] {
                    tables.unlock();

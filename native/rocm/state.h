@@ -13,16 +13,16 @@ using namespace backends;
 constexpr auto kRelaxed = std::memory_order_relaxed;
 
 struct Settings {
-  std::atomic<uint32_t> recording;  // the one that we listen for; zero once it is finished
+  std::atomic<uint32_t> recording;  // the active one; zero once it is finished
   std::atomic<bool> is_running;     // started, and not paused
   std::atomic<bool> calls, all_calls, kernels, copies, allocations, samples;
-  std::atomic<bool> follows_profiler;  // hipProfilerStart and roctxProfilerResume open the gate
-  // What the SDK gives, the hook leaves out.
+  std::atomic<bool> follows_profiler;  // hipProfilerStart and roctxProfilerResume start the capture
+  // The hook skips what the SDK reports.
   std::atomic<bool> sdk_has_calls, sdk_has_work;
 };
 extern Settings settings;
 
-// Makes the agent know this back end, also in the child of a fork. False with no recording.
+// Registers this back end with the agent, also in the child of a fork. False with no recording.
 bool join_recording();
 
 // Guards all tables. No code of ROCm's or of the loader is called under it.
@@ -46,16 +46,16 @@ auto with_table(Action action) {
   return action(kept.table);
 }
 
-// Says something once in each recording.
+// True once in each recording.
 class Once {
  public:
   bool is_first() {
     const uint32_t recording = host->recording_id();
-    return said_.load(kRelaxed) != recording && said_.exchange(recording) != recording;
+    return recording_.load(kRelaxed) != recording && recording_.exchange(recording) != recording;
   }
 
  private:
-  std::atomic<uint32_t> said_{0};
+  std::atomic<uint32_t> recording_{0};
 };
 
 // No exception may pass into ROCm.

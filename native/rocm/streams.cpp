@@ -16,7 +16,7 @@ struct Table {
   uint32_t last = 0;
 };
 
-// Its address stands for the thread's own default stream.
+// Its address identifies the per-thread default stream.
 thread_local char this_thread;
 
 void send(uint32_t number, uint64_t handle, uint32_t type, int32_t priority) {

@@ -1,5 +1,5 @@
 // Numbers streams by the handles in calls. The SDK's own numbering (1.0) throws at a stream that
-// was made while it was stopped.
+// was created while it was stopped.
 #pragma once
 
 #include <cstdint>

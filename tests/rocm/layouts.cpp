@@ -67,14 +67,14 @@ F(kStop, roctxRangeStop)
 #undef F
 
 #define F(ours, theirs) FIELD(Loader, ours, hsa_ven_amd_loader_1_03_pfn_t, hsa_ven_amd_loader_##theirs)
-F(for_each_object, executable_iterate_loaded_code_objects) F(get_fact, loaded_code_object_get_info)
+F(for_each_object, executable_iterate_loaded_code_objects) F(get_info, loaded_code_object_get_info)
 F(for_each_executable, iterate_executables)
 #undef F
 #define F(ours, theirs) VALUE(ours, HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_##theirs)
-F(kAgentFact, AGENT) F(kStorageFact, CODE_OBJECT_STORAGE_TYPE) F(kLoadDeltaFact, LOAD_DELTA)
-F(kMemoryBaseFact, CODE_OBJECT_STORAGE_MEMORY_BASE) F(kLoadBaseFact, LOAD_BASE) F(kUriFact, URI)
-F(kMemorySizeFact, CODE_OBJECT_STORAGE_MEMORY_SIZE) F(kLoadSizeFact, LOAD_SIZE)
-F(kUriLengthFact, URI_LENGTH)
+F(kAgentInfo, AGENT) F(kStorageInfo, CODE_OBJECT_STORAGE_TYPE) F(kLoadDeltaInfo, LOAD_DELTA)
+F(kMemoryBaseInfo, CODE_OBJECT_STORAGE_MEMORY_BASE) F(kLoadBaseInfo, LOAD_BASE) F(kUriInfo, URI)
+F(kMemorySizeInfo, CODE_OBJECT_STORAGE_MEMORY_SIZE) F(kLoadSizeInfo, LOAD_SIZE)
+F(kUriLengthInfo, URI_LENGTH)
 #undef F
 VALUE(kLoaderExtension, HSA_EXTENSION_AMD_LOADER)
 VALUE(kNodeOfAgent, HSA_AMD_AGENT_INFO_DRIVER_NODE_ID)
@@ -173,8 +173,8 @@ F(source_agent, src_agent_id) F(target_address, dst_address) F(source_address, s
 F(operation, operation) F(correlation, correlation_id.internal) F(start, start_timestamp)
 F(end, end_timestamp) F(agent, agent_id) F(address, address) F(bytes, allocation_size)
 #undef F
-#define F(ours, theirs) FIELD(SamplingOffer, ours, rocprofiler_pc_sampling_configuration_t, theirs)
-F(method, method) F(unit, unit) F(least, min_interval) F(most, max_interval) F(flags, flags)
+#define F(ours, theirs) FIELD(SamplingConfiguration, ours, rocprofiler_pc_sampling_configuration_t, theirs)
+F(method, method) F(unit, unit) F(min_interval, min_interval) F(max_interval, max_interval) F(flags, flags)
 #undef F
 #define F(ours, theirs)                                                              \
   FIELD(HostTrapSample, ours, rocprofiler_pc_sampling_record_host_trap_v0_t, theirs) \

@@ -1,4 +1,4 @@
-"""What both ways record alike, against the stand-in."""
+"""What the SDK and the hook both record, against the stand-in."""
 
 import pytest
 

@@ -29,7 +29,7 @@ def test_a_wheels_rocm_is_found_by_its_versioned_names(rocm, tmp_path):
         assert str(tmp_path / "_rocm_sdk_core" / "lib" / file) in checks[name]["found"]
 
 
-def test_the_self_test_tries_each_way(machine):
+def test_the_self_test_tries_each_start_mode(machine):
     report = gputap_json("doctor", "--self-test", env=machine)
     ways = [trial for trial in report["self_test"] if trial["runtime"] == "ROCm"]
     endings = ["sdk 1.1.0", "sdk 1.1.0", "or PC samples", "AMD's attach"]

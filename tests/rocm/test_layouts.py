@@ -1,4 +1,4 @@
-"""Has the compiler hold our declarations of AMD's ABI to AMD's own headers."""
+"""Has the compiler check our declarations of AMD's ABI against AMD's headers."""
 
 import os
 import re

@@ -107,7 +107,7 @@ def test_hiding_every_gpu_is_a_refusal(rocm):
     ],
 )
 @pytest.mark.slow
-def test_host_trap_is_used_where_asked_or_offered(rocm, transpose, gpu, flags, interval):
+def test_host_trap_is_used_where_requested_or_available(rocm, transpose, gpu, flags, interval):
     path = rocm.run(f"{sampled(transpose)}; launch(load('{transpose}'))", *flags, FAKE_SAMPLING=gpu)
     assert f"host_trap method every {interval} microseconds" in notes(path)
     whole = "SELECT count(*), count(stall_id), count(dispatch_id) FROM gputap_pc_sample"

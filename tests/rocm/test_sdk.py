@@ -1,4 +1,4 @@
-"""rocprofiler-sdk and its three ways to start, against a stand-in that enforces AMD's rules."""
+"""rocprofiler-sdk and its three start modes, against a stand-in that enforces AMD's rules."""
 
 import json
 import shutil

@@ -1,5 +1,5 @@
-// What HIP 6 and 7 and the older ROCTx hand to a tracer. tests/rocm/test_layouts.py holds these to
-// AMD's headers.
+// What HIP 6 and 7 and the older ROCTx hand to a tracer. tests/rocm/test_layouts.py checks these
+// against AMD's headers.
 #pragma once
 
 #include <cstdint>
@@ -29,7 +29,7 @@ struct HookedWork {
   uint32_t operation;
   uint64_t correlation;
   uint64_t start, end;
-  int32_t node;  // the driver's number of the GPU
+  int32_t node;  // the GPU's KFD node id
   uint64_t queue;
   union {
     uint64_t bytes;

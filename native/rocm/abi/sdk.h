@@ -1,6 +1,6 @@
 // The part of rocprofiler-sdk 1.x that we use. Records begin with their size and grow at their
-// ends, so each is declared as far as we read it. tests/rocm/test_layouts.py holds these to AMD's
-// headers.
+// ends, so each is declared as far as we read it. tests/rocm/test_layouts.py checks these against
+// AMD's headers.
 #pragma once
 
 #include <cstddef>
@@ -143,11 +143,11 @@ struct Allocation {
   uint64_t address, bytes;
 };
 
-struct SamplingOffer {
+struct SamplingConfiguration {
   uint64_t size;
   Method method;
   Unit unit;
-  uint64_t least, most, flags;
+  uint64_t min_interval, max_interval, flags;
 };
 
 struct HostTrapSample {
@@ -172,7 +172,8 @@ using OnCallback = void (*)(Callback callback, uint64_t* ours, void* data);
 using OnBuffer = void (*)(Id context, Id buffer, RecordHeader** records, size_t count, void* data,
                           uint64_t dropped_so_far);
 using OnAgents = Status (*)(int32_t version, const void** agents, size_t count, void* data);
-using OnOffers = Status (*)(const SamplingOffer* offers, size_t count, void* data);
+using OnConfigurations = Status (*)(const SamplingConfiguration* configurations, size_t count,
+                                    void* data);
 using OnThread = void (*)(int32_t library, void* data);
 using OnRequest = int (*)(uint64_t thread, Id context, RequestKind kind, int32_t operation,
                           uint64_t correlation, uint64_t* external, void* data);
@@ -208,7 +209,7 @@ using OnArgument = int (*)(CallbackKind kind, int32_t operation, uint32_t index,
   X(configure_pc_sampling_service, Status, (Id, Id agent, Method, Unit, uint64_t, Id buffer, int)) \
   X(create_callback_thread, Status, (Id*))                                                         \
   X(get_pc_sampling_instruction_not_issued_reason_name, const char*, (int32_t))                    \
-  X(query_pc_sampling_agent_configurations, Status, (Id, OnOffers, void*))
+  X(query_pc_sampling_agent_configurations, Status, (Id, OnConfigurations, void*))
 // clang-format on
 
 struct Sdk {

@@ -5,8 +5,8 @@
 
 #include "rocm/calls.h"
 #include "rocm/catalog.h"
+#include "rocm/correlation.h"
 #include "rocm/hook/slot.h"
-#include "rocm/issued.h"
 #include "rocm/libraries.h"
 #include "rocm/markers.h"
 #include "rocm/sdk/start.h"
@@ -29,14 +29,15 @@ struct Hook {
   void (*set)(abi::Tracer) = nullptr;
   std::atomic<abi::Tracer>* slot = nullptr;
 
-  void hold() {
+  void install() {
     abi::Tracer none = nullptr;
     if (slot) slot->compare_exchange_strong(none, ours);
-    // With no way to look, it is set once and left, in case another tool has come since.
+    // If it cannot be read, it is set once and never again, since another tool may have replaced
+    // it.
     if (!slot && set && !may_be_taken) std::exchange(set, nullptr)(ours);
   }
 
-  void release() {
+  void uninstall() {
     if (abi::Tracer held = ours; slot) slot->compare_exchange_strong(held, nullptr);
   }
 
@@ -59,19 +60,19 @@ bool is_known_hip(void* library) {
   return function && (!version || std::atoi(version + 4) <= 7);
 }
 
-// After a fork or a lost lease, nothing else would take the hooks out.
-void release_unless_recorded() {
+// After a fork, or once the collector has died, nothing else would uninstall the hooks.
+void uninstall_unless_recorded() {
   std::lock_guard lock(tables_mutex());
   if (host->recording_id()) return;
-  hip.release();
-  roctx.release();
+  hip.uninstall();
+  roctx.uninstall();
 }
 
 calls::Plan* plan_of(uint32_t operation) {
   return plans.find(operation, [&] {
-    const std::string_view told = name_of_call.load()(operation);
+    const std::string_view reported = name_of_call.load()(operation);
     const std::string name =
-        told == "unknown" ? "hipCall" + std::to_string(operation) : std::string(told);
+        reported == "unknown" ? "hipCall" + std::to_string(operation) : std::string(reported);
     return calls::make_plan(name, catalog::fields_of(name, catalog::kHooked));
   });
 }
@@ -85,18 +86,21 @@ void on_exit(uint32_t operation, abi::HookedCall* call) {
   guarded([&] { calls::leave(*plan_of(operation), call->arguments, call->ours, nullptr); });
 }
 
-bool follow_call(uint32_t operation, abi::HookedCall& call) {
+bool on_call(uint32_t operation, abi::HookedCall& call) {
   call.on_enter = call.on_exit = nullptr;
   if (settings.sdk_has_calls.load(kRelaxed)) {
-    // The SDK has reported this call already, and HIP is to put its ticket on the work.
-    call.correlation = calls::this_thread.ticket;
+    // The SDK has reported this call already, and HIP must put its correlation id on the work.
+    call.correlation = calls::this_thread.correlation_id;
     return call.correlation && !settings.sdk_has_work.load(kRelaxed);
   }
-  if (!join_recording()) return release_unless_recorded(), false;
-  say_what_is_unseen();
+  if (!join_recording()) {
+    uninstall_unless_recorded();
+    return false;
+  }
+  note_limitations();
   const calls::Plan* plan = plan_of(operation);
-  if (!plan || !calls::admit(*plan)) return false;
-  call.correlation = calls::this_thread.ticket;
+  if (!plan || !calls::should_trace(*plan)) return false;
+  call.correlation = calls::this_thread.correlation_id;
   std::memset(call.arguments, 0, kArgumentBytes);
   call.ours = 0;
   call.on_enter = on_enter;
@@ -104,7 +108,7 @@ bool follow_call(uint32_t operation, abi::HookedCall& call) {
   return true;
 }
 
-bool follow_work(uint32_t operation, const void* data) {
+bool on_work(uint32_t operation, const void* data) {
   if (settings.sdk_has_work.load(kRelaxed) && settings.sdk_has_calls.load(kRelaxed)) return false;
   const bool is_running = settings.is_running.load(kRelaxed);
   const bool kernels = settings.kernels.load(kRelaxed), copies = settings.copies.load(kRelaxed);
@@ -115,8 +119,8 @@ bool follow_work(uint32_t operation, const void* data) {
     const auto& work = *static_cast<const abi::HookedWork*>(data);
     if (is_running || work.correlation) send_work(operation, work);
   }
-  // From 6.2 on, HIP asks about kernels again as any work ends, and drops the record at a no.
-  if (is_kernel) return (kernels || copies) && (is_running || issued::is_any_awaited());
+  // From 6.2 on, HIP asks about kernels again as any work ends, and drops the record if we decline.
+  if (is_kernel) return (kernels || copies) && (is_running || correlation::is_any_outstanding());
   return is_chosen && is_running;
 }
 
@@ -124,8 +128,8 @@ int on_hip(uint32_t domain, uint32_t operation, void* data) {
   bool is_wanted = false;
   guarded([&] {
     if (domain == abi::kCallDomain)
-      is_wanted = follow_call(operation, *static_cast<abi::HookedCall*>(data));
-    if (domain == abi::kWorkDomain) is_wanted = follow_work(operation, data);
+      is_wanted = on_call(operation, *static_cast<abi::HookedCall*>(data));
+    if (domain == abi::kWorkDomain) is_wanted = on_work(operation, data);
   });
   return is_wanted ? kWanted : kUnwanted;
 }
@@ -136,7 +140,7 @@ int on_marker(uint32_t domain, uint32_t operation, void* data) {
   const auto& marker = *static_cast<const abi::HookedMarker*>(data);
   guarded([&] {
     markers::record(abi::MarkerOperation(operation), marker.message, marker.range);
-    if (!host->recording_id()) release_unless_recorded();
+    if (!host->recording_id()) uninstall_unless_recorded();
   });
   return kWanted;
 }
@@ -171,20 +175,20 @@ void bind_loaded() {
     for (const std::string& path : loaded(name)) bind(path);
 }
 
-void hold() {
+void install() {
   std::lock_guard lock(tables_mutex());
-  // Left free, the hook is another tool's to take.
+  // The hook is left free for other tools.
   if (settings.sdk_has_calls && settings.sdk_has_work)
-    hip.release();
+    hip.uninstall();
   else
-    hip.hold();
-  roctx.hold();
+    hip.install();
+  roctx.install();
 }
 
-void release() {
+void uninstall() {
   std::lock_guard lock(tables_mutex());
-  hip.release();
-  roctx.release();
+  hip.uninstall();
+  roctx.uninstall();
 }
 
 bool has_hip() {
@@ -197,7 +201,7 @@ bool is_hip_unknown() {
   return hip.is_unknown;
 }
 
-std::string obstacle() {
+std::string unavailable_reason() {
   std::lock_guard lock(tables_mutex());
   if (hip.is_unknown) return "gputap can read the tracer hook only of HIP 6 and 7";
   if (hip.is_taken())
@@ -205,7 +209,7 @@ std::string obstacle() {
   return {};
 }
 
-void notice_rivals() {
+void check_for_other_tools() {
   static Once for_hip, for_markers;
   std::lock_guard lock(tables_mutex());
   if (hip.is_taken() && !(settings.sdk_has_calls && settings.sdk_has_work) && for_hip.is_first())
@@ -216,7 +220,7 @@ void notice_rivals() {
     host->lose("markers_taken", 1, "another tool in the program holds ROCTx's hook");
 }
 
-void say_what_is_unseen() {
+void note_limitations() {
   static Once once;
   if (!once.is_first()) return;
   const std::string cause = sdk::why_not_started();

@@ -11,18 +11,18 @@ namespace gputap::rocm::hook {
 void bind(const std::string& path);
 void bind_loaded();
 
-// Takes the hooks that no other tool holds.
-void hold();
-void release();
+// Installs the hooks that no other tool holds.
+void install();
+void uninstall();
 
 bool has_hip();
 // Why the HIP that is loaded cannot be hooked now, or nothing.
-std::string obstacle();
+std::string unavailable_reason();
 // Whether this HIP is one that we cannot read at all.
 bool is_hip_unknown();
 // Counts it as a loss if another tool has a hook that we need.
-void notice_rivals();
-void say_what_is_unseen();
+void check_for_other_tools();
+void note_limitations();
 
 void send_work(uint32_t operation, const abi::HookedWork& work);
 

@@ -8,7 +8,9 @@ namespace gputap::rocm::hook {
 std::atomic<abi::Tracer>* slot_written_by(const void* setter) {
   const char* code = static_cast<const char*>(setter);
   const auto skip = [&](std::string_view bytes) {
-    return std::strncmp(code, bytes.data(), bytes.size()) == 0 && (code += bytes.size());
+    if (std::strncmp(code, bytes.data(), bytes.size()) != 0) return false;
+    code += bytes.size();
+    return true;
   };
   const auto operand = [&] {
     int32_t distance;

@@ -12,7 +12,7 @@
 namespace gputap::rocm::sdk {
 namespace {
 
-constexpr size_t kMostParameters = 16;
+constexpr size_t kMaxParameters = 16;
 
 calls::Plans hip_plans, rccl_plans;
 
@@ -29,18 +29,18 @@ Value result_of(const abi::Callback& callback) {
                                          (is_hip ? abi::kHipResultSize : abi::kOtherResultSize));
 }
 
-struct Learnt {
+struct ParameterQuery {
   std::vector<Field> fields;
   uintptr_t first = 0;
 };
 
-int learn_parameter(abi::CallbackKind, int32_t, uint32_t index, const void* place,
-                    int32_t indirections, const char* type, const char* name, const char* text,
-                    int32_t, void* raw) {
-  auto& learnt = *static_cast<Learnt*>(raw);
-  if (index == 0) learnt.first = uintptr_t(place);
-  const uintptr_t offset = uintptr_t(place) - learnt.first;
-  if (index >= kMostParameters || offset > 1024) return 1;
+int on_parameter(abi::CallbackKind, int32_t, uint32_t index, const void* place,
+                 int32_t indirections, const char* type, const char* name, const char* text,
+                 int32_t, void* raw) {
+  auto& query = *static_cast<ParameterQuery*>(raw);
+  if (index == 0) query.first = uintptr_t(place);
+  const uintptr_t offset = uintptr_t(place) - query.first;
+  if (index >= kMaxParameters || offset > 1024) return 1;
   int status;
   const char* spelling = __cxxabiv1::__cxa_demangle(type, nullptr, nullptr, &status);
   if (!spelling) spelling = strdup(type);
@@ -50,16 +50,16 @@ int learn_parameter(abi::CallbackKind, int32_t, uint32_t index, const void* plac
   field.name = strdup(name);
   field.type = spelling;
   field.offset = offset;
-  learnt.fields.push_back(field);
+  query.fields.push_back(field);
   return 0;
 }
 
-// Asks the SDK once where the parameters lie. Its texts of their values are too slow to use.
-const Field* learn_fields(const abi::Callback& callback) {
-  auto& learnt = *new Learnt;
-  api.iterate_callback_tracing_kind_operation_args(callback, learn_parameter, 0, &learnt);
-  learnt.fields.push_back({});
-  return learnt.fields.data();
+// Asks the SDK once for the parameters' offsets. Its formatted values are too slow to use.
+const Field* query_fields(const abi::Callback& callback) {
+  auto& query = *new ParameterQuery;
+  api.iterate_callback_tracing_kind_operation_args(callback, on_parameter, 0, &query);
+  query.fields.push_back({});
+  return query.fields.data();
 }
 
 calls::Plan* plan_of(const abi::Callback& callback) {
@@ -67,7 +67,7 @@ calls::Plan* plan_of(const abi::Callback& callback) {
   return plans.find(callback.operation, [&] {
     const char* name = operation_name(callback.kind, callback.operation);
     const Field* fields = catalog::fields_of(name, catalog::kPlain);
-    return calls::make_plan(name, fields ? fields : learn_fields(callback));
+    return calls::make_plan(name, fields ? fields : query_fields(callback));
   });
 }
 
@@ -93,22 +93,23 @@ void record_marker(const abi::Callback& callback) {
 
 }  // namespace
 
-// Between a call's two callbacks `ours` is twice its token, plus one if it is followed.
-void on_call(abi::Callback callback, uint64_t* ours, void*) {
+// Between a call's two callbacks `user_data` is twice its token, plus one if it is traced.
+void on_call(abi::Callback callback, uint64_t* user_data, void*) {
   guarded([&] {
     if (callback.phase == abi::kExit) {
       const int32_t result = result_of<int32_t>(callback);
-      if (*ours) calls::leave(*plan_of(callback), parameters_of(callback), *ours / 2, &result);
+      if (*user_data)
+        calls::leave(*plan_of(callback), parameters_of(callback), *user_data / 2, &result);
       return;
     }
-    *ours = 0;
+    *user_data = 0;
     // A tool that joins a running SDK may never be told that HIP has started.
     if (callback.kind == abi::kHipCalls && !settings.sdk_has_calls.load(kRelaxed))
       settings.sdk_has_calls = true;
     calls::Plan* plan = join_recording() ? plan_of(callback) : nullptr;
-    if (!plan || !calls::admit(*plan)) return;
-    *ours = 1;
-    *ours += 2 * calls::enter(*plan, parameters_of(callback), callback.correlation);
+    if (!plan || !calls::should_trace(*plan)) return;
+    *user_data = 1;
+    *user_data += 2 * calls::enter(*plan, parameters_of(callback), callback.correlation);
   });
 }
 

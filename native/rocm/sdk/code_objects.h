@@ -10,16 +10,16 @@ namespace gputap::rocm::sdk::code_objects {
 
 void on_callback(abi::Callback callback, uint64_t*, void*);
 
-// The one way in, for objects loaded before a recording and during it.
+// The entry point for objects loaded before a recording and during it.
 void add(const abi::CodeObject& object, uint32_t device);
-// Tells a new recording of those that are loaded. It hears of later ones as they come.
+// Sends the loaded objects to a new recording. Later ones are sent as they are loaded.
 void send_all();
 
 // After a late start: asks HSA for the objects that the SDK never saw. It needs the loader.
-void find_earlier();
+void find_preloaded();
 // The ids that it gives them begin here.
-constexpr uint64_t kFirstEarlierId = uint64_t{1} << 48;
-void forget_earlier();
+constexpr uint64_t kFirstPreloadedId = uint64_t{1} << 48;
+void forget_preloaded();
 bool is_known(uint64_t load_base);
 
 struct Symbol {

@@ -24,7 +24,7 @@ std::string explain(abi::Status status);
 
 // Null, with a loss counted, if the SDK's record is shorter than ours.
 template <class Record>
-const Record* whole(const void* payload) {
+const Record* checked_record(const void* payload) {
   const auto* record = static_cast<const Record*>(payload);
   if (record && record->size >= sizeof(Record)) return record;
   host->lose("rocm_records_unreadable", 1, "they are shorter than those of rocprofiler-sdk 1.0");

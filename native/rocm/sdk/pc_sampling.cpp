@@ -14,19 +14,19 @@ namespace {
 
 constexpr const char* kMethods[] = {"", "stochastic", "host_trap"};
 constexpr const char* kUnits[] = {"", "instructions", "cycles", "time"};
-constexpr uint64_t kUsualCycles = 1 << 20, kUsualMicroseconds = 10'000;
+constexpr uint64_t kDefaultCycles = 1 << 20, kDefaultMicroseconds = 10'000;
 
 // Zero is no preference.
-struct Wish {
+struct Request {
   int32_t method = 0, unit = 0;
   uint64_t interval = 0;
 };
 
 // Fixed once the SDK has started.
 struct State {
-  bool was_asked = false;
-  Wish wish;
-  std::vector<std::string> settled, refusals;
+  bool was_requested = false;
+  Request request;
+  std::vector<std::string> descriptions, refusals;
 };
 
 State& state() { return forever<State>(); }
@@ -39,16 +39,16 @@ const char* setting(std::string name, bool from_options) {
 }
 
 template <size_t kCount>
-int32_t place_of(const char* name, const char* const (&names)[kCount]) {
+int32_t index_of(const char* name, const char* const (&names)[kCount]) {
   for (size_t i = 1; name && i < kCount; ++i)
     if (std::strcmp(name, names[i]) == 0) return i;
   return 0;
 }
 
-Wish read_wish(bool from_options) {
+Request read_request(bool from_options) {
   const char* interval = setting("pc_sampling_interval", from_options);
-  return {place_of(setting("pc_sampling_method", from_options), kMethods),
-          place_of(setting("pc_sampling_unit", from_options), kUnits),
+  return {index_of(setting("pc_sampling_method", from_options), kMethods),
+          index_of(setting("pc_sampling_unit", from_options), kUnits),
           interval ? std::strtoull(interval, nullptr, 10) : 0};
 }
 
@@ -62,14 +62,19 @@ wire::TextId stall_of(const abi::StochasticSample& sample) {
   const uint32_t reason =
       sample.issue & sample.kIssued ? kIssued : sample.snapshot & sample.kReason;
   if (names[reason]) return names[reason];
-  const auto ask = api.get_pc_sampling_instruction_not_issued_reason_name;
-  const char* name = reason == kIssued ? "issued" : ask ? ask(reason) : nullptr;
-  return names[reason] = intern(name ? name : ("reason_" + std::to_string(reason)).c_str());
+  const auto get_name = api.get_pc_sampling_instruction_not_issued_reason_name;
+  const char* name = nullptr;
+  if (reason == kIssued)
+    name = "issued";
+  else if (get_name)
+    name = get_name(reason);
+  names[reason] = intern(name ? name : ("reason_" + std::to_string(reason)).c_str());
+  return names[reason];
 }
 
-template <class Theirs>
+template <class SdkRecord>
 void send(const void* payload, uint32_t device) {
-  const auto* record = whole<Theirs>(payload);
+  const auto* record = checked_record<SdkRecord>(payload);
   if (!record) return;
   auto sample = wire::make<wire::PcSample>();
   sample.code_object = record->code_object;
@@ -80,7 +85,7 @@ void send(const void* payload, uint32_t device) {
   sample.exec_mask = record->exec_mask;
   sample.device = device;
   sample.samples = 1;
-  if constexpr (std::is_same_v<Theirs, abi::StochasticSample>) sample.stall = stall_of(*record);
+  if constexpr (std::is_same_v<SdkRecord, abi::StochasticSample>) sample.stall = stall_of(*record);
   host->emit(&sample.header);
 }
 
@@ -100,60 +105,67 @@ std::string why(abi::Status status) {
 }
 
 // Stochastic samples are exact and carry stall reasons, so they come first.
-abi::Status choose(abi::Id agent, const Wish& wish, abi::SamplingOffer& chosen) {
-  std::vector<abi::SamplingOffer> offers;
-  const auto collect = [](const abi::SamplingOffer* first, size_t count, void* raw) {
+abi::Status choose(abi::Id agent, const Request& request, abi::SamplingConfiguration& chosen) {
+  std::vector<abi::SamplingConfiguration> configurations;
+  const auto collect = [](const abi::SamplingConfiguration* first, size_t count, void* raw) {
     const char* next = reinterpret_cast<const char*>(first);
-    for (; count-- && whole<abi::SamplingOffer>(next); next += first->size)
-      static_cast<std::vector<abi::SamplingOffer>*>(raw)->push_back(
-          *reinterpret_cast<const abi::SamplingOffer*>(next));
+    for (; count-- && checked_record<abi::SamplingConfiguration>(next); next += first->size)
+      static_cast<std::vector<abi::SamplingConfiguration>*>(raw)->push_back(
+          *reinterpret_cast<const abi::SamplingConfiguration*>(next));
     return abi::kSuccess;
   };
   if (const abi::Status status =
-          api.query_pc_sampling_agent_configurations(agent, collect, &offers))
+          api.query_pc_sampling_agent_configurations(agent, collect, &configurations))
     return status;
   for (const abi::Method method : {abi::kStochastic, abi::kHostTrap})
-    for (const abi::SamplingOffer& offer : offers)
-      if (offer.method == method && (!wish.method || wish.method == method) &&
-          (!wish.unit || wish.unit == offer.unit) && offer.unit >= abi::kInstructions &&
-          offer.unit <= abi::kTime)
-        return chosen = offer, abi::kSuccess;
+    for (const abi::SamplingConfiguration& configuration : configurations)
+      if (configuration.method == method && (!request.method || request.method == method) &&
+          (!request.unit || request.unit == configuration.unit) &&
+          configuration.unit >= abi::kInstructions && configuration.unit <= abi::kTime) {
+        chosen = configuration;
+        return abi::kSuccess;
+      }
   return abi::kNotAvailable;
 }
 
-uint64_t interval_for(const abi::SamplingOffer& offer, uint64_t wanted) {
-  if (!wanted) wanted = offer.unit == abi::kTime ? kUsualMicroseconds : kUsualCycles;
-  if (offer.flags & abi::kPowerOfTwo) wanted = uint64_t{1} << (63 - __builtin_clzll(wanted));
-  return std::max(offer.least, std::min(wanted, offer.most));
+uint64_t interval_for(const abi::SamplingConfiguration& configuration, uint64_t wanted) {
+  if (!wanted) wanted = configuration.unit == abi::kTime ? kDefaultMicroseconds : kDefaultCycles;
+  if (configuration.flags & abi::kPowerOfTwo)
+    wanted = uint64_t{1} << (63 - __builtin_clzll(wanted));
+  return std::max(configuration.min_interval, std::min(wanted, configuration.max_interval));
 }
 
 void configure_gpu(abi::Id context, uint32_t device, abi::Id agent) {
   const std::string gpu = "GPU " + std::to_string(device);
   abi::Id buffer = 0;
   abi::Status status = abi::kNotAvailable;
-  // All processes share one setting for a GPU. If another has just made it, only that is offered.
+  // All processes share one configuration for a GPU. If another has just set it, only that one is
+  // available.
   for (int tries = 0; tries < 3 && status == abi::kNotAvailable; ++tries) {
-    abi::SamplingOffer offer{};
-    if ((status = choose(agent, state().wish, offer))) break;
-    const uint64_t interval = interval_for(offer, state().wish.interval);
+    abi::SamplingConfiguration configuration{};
+    if ((status = choose(agent, state().request, configuration))) break;
+    const uint64_t interval = interval_for(configuration, state().request.interval);
     if (!buffer) buffer = make_buffer(context, receive, device);
-    status = api.configure_pc_sampling_service(context, agent, offer.method, offer.unit, interval,
-                                               buffer, 0);
+    status = api.configure_pc_sampling_service(context, agent, configuration.method,
+                                               configuration.unit, interval, buffer, 0);
     if (status) continue;
-    state().settled.push_back(gpu + " is sampled by the " + kMethods[offer.method] +
-                              " method every " + std::to_string(interval) + ' ' +
-                              (offer.unit == abi::kTime ? "microseconds" : kUnits[offer.unit]));
-    return void(has_gpu = true);
+    state().descriptions.push_back(
+        gpu + " is sampled by the " + kMethods[configuration.method] + " method every " +
+        std::to_string(interval) + ' ' +
+        (configuration.unit == abi::kTime ? "microseconds" : kUnits[configuration.unit]));
+    has_gpu = true;
+    return;
   }
   state().refusals.push_back(gpu + " cannot be sampled: " + why(status));
 }
 
 }  // namespace
 
-bool is_asked(bool is_recorded) {
-  const char* asked = setting("pc_sampling", is_recorded);
-  state().wish = read_wish(is_recorded);
-  return state().was_asked = asked && std::strcmp(asked, "1") == 0;
+bool is_requested(bool is_recorded) {
+  const char* value = setting("pc_sampling", is_recorded);
+  state().request = read_request(is_recorded);
+  state().was_requested = value && std::strcmp(value, "1") == 0;
+  return state().was_requested;
 }
 
 bool configure(abi::Id context) {
@@ -176,11 +188,12 @@ bool is_configured() { return has_gpu; }
 
 std::string conflict() {
   const std::string fixed = "rocprofiler-sdk allows set-up only once, and this process was set up ";
-  if (!state().was_asked)
+  if (!state().was_requested)
     return fixed +
            "without PC sampling; leave out --pc-sampling, or restart it with "
            "`ROCP_GPUTAP_PC_SAMPLING=1 gputap run --standby`";
-  const Wish now = read_wish(true), &first = state().wish;
+  const Request now = read_request(true);
+  const Request& first = state().request;
   if ((now.method && now.method != first.method) || (now.unit && now.unit != first.unit) ||
       (now.interval && now.interval != first.interval))
     return fixed + "with other settings for PC sampling; give only --pc-sampling";
@@ -188,7 +201,7 @@ std::string conflict() {
 }
 
 void describe() {
-  for (const std::string& text : state().settled) host->note("pc_sampling", text.c_str());
+  for (const std::string& text : state().descriptions) host->note("pc_sampling", text.c_str());
   for (const std::string& text : state().refusals)
     host->lose("pc_sampling_refused", 1, text.c_str());
 }

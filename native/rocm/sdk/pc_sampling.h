@@ -1,4 +1,4 @@
-// Samples the GPUs' program counters. How is settled when the SDK starts, and cannot change.
+// Samples the GPUs' program counters. The configuration is fixed when the SDK starts.
 #pragma once
 
 #include <string>
@@ -8,7 +8,7 @@
 namespace gputap::rocm::sdk::pc_sampling {
 
 // By the recording's options or, with no recording yet, by ROCP_GPUTAP_PC_SAMPLING.
-bool is_asked(bool is_recorded);
+bool is_requested(bool is_recorded);
 // False if no GPU can be sampled.
 bool configure(abi::Id context);
 bool is_configured();

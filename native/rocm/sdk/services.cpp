@@ -6,9 +6,9 @@
 
 #include "rocm/calls.h"
 #include "rocm/catalog.h"
+#include "rocm/correlation.h"
 #include "rocm/devices.h"
 #include "rocm/hook/hooks.h"
-#include "rocm/issued.h"
 #include "rocm/sdk/code_objects.h"
 #include "rocm/sdk/library.h"
 #include "rocm/sdk/pc_sampling.h"
@@ -53,15 +53,16 @@ void on_buffer(abi::Id, abi::Id, abi::RecordHeader** records, size_t count, void
 }
 
 // The SDK asks once for each kernel and copy.
-int give_ticket(uint64_t, abi::Id, abi::RequestKind, int32_t, uint64_t, uint64_t* external, void*) {
-  *external = issued::begin_piece(calls::this_thread.ticket);
+int on_correlation_id_request(uint64_t, abi::Id, abi::RequestKind, int32_t, uint64_t,
+                              uint64_t* external, void*) {
+  *external = correlation::begin_dispatch(calls::this_thread.correlation_id);
   return 0;
 }
 
 void on_runtime(abi::Callback callback, uint64_t*, void*) {
   if (callback.operation != abi::kHipStarted) return;
   settings.sdk_has_calls = true;
-  if (settings.sdk_has_work) guarded(hook::hold);
+  if (settings.sdk_has_work) guarded(hook::install);
 }
 
 // Keeps the first failure.
@@ -81,20 +82,20 @@ class Builder {
     return id;
   }
 
-  void follow(Service service, abi::CallbackKind kind, abi::OnCallback receive,
-              const std::vector<int32_t>& operations = {}) {
+  void add_callback(Service service, abi::CallbackKind kind, abi::OnCallback receive,
+                    const std::vector<int32_t>& operations = {}) {
     check(api.configure_callback_tracing_service(context(service), kind, operations.data(),
                                                  operations.size(), receive, nullptr),
           "callbacks");
   }
 
-  void follow_calls(abi::CallbackKind kind) {
+  void trace_calls(abi::CallbackKind kind) {
     std::vector<int32_t> plain, noise;
     for (int32_t operation = 0; const char* name = operation_name(kind, operation); ++operation)
       (catalog::is_noise(name) ? noise : plain).push_back(operation);
     // An empty list would mean all.
-    if (!plain.empty()) follow(kCalls, kind, on_call, plain);
-    if (!noise.empty()) follow(kNoise, kind, on_call, noise);
+    if (!plain.empty()) add_callback(kCalls, kind, on_call, plain);
+    if (!noise.empty()) add_callback(kNoise, kind, on_call, noise);
   }
 
   void buffer(Service service, abi::BufferKind kind) {
@@ -103,25 +104,25 @@ class Builder {
           "records of GPU work");
   }
 
-  void ask_for_tickets(Service service, abi::RequestKind kind) {
+  void request_correlation_ids(Service service, abi::RequestKind kind) {
     check(api.configure_external_correlation_id_request_service(context(service), &kind, 1,
-                                                                give_ticket, nullptr),
+                                                                on_correlation_id_request, nullptr),
           "correlation ids");
   }
 };
 
 bool is_wanted(Service service) {
-  const bool listens = settings.recording && settings.recording == host->recording_id();
-  const bool runs = listens && settings.is_running;
+  const bool is_active = settings.recording && settings.recording == host->recording_id();
+  const bool runs = is_active && settings.is_running;
   switch (service) {
-    // Nothing can be asked later, so kernels are learnt as they are loaded.
+    // Kernel symbols cannot be queried later, so they are recorded as they are loaded.
     case kCode:
       return true;
     case kMarkers:
-      return listens;
+      return is_active;
     case kCalls:
       return (runs && (settings.calls || settings.kernels || settings.copies)) ||
-             (listens && settings.follows_profiler);
+             (is_active && settings.follows_profiler);
     case kNoise:
       return runs && settings.calls && settings.all_calls;
     // Samples get their dispatch from the tracing of kernels.
@@ -141,7 +142,7 @@ void flush_buffers() {
 }
 
 void begin_recording() {
-  host->note("rocm", describe_way().c_str());
+  host->note("rocm", describe_start_mode().c_str());
   if (settings.samples) pc_sampling::describe();
   code_objects::send_all();
 }
@@ -159,8 +160,10 @@ abi::Id make_buffer(abi::Id context, Receive receive, uint32_t device) {
   auto& buffers = setup().buffers;
   Buffer& buffer = buffers.emplace_back(Buffer{0, receive, device, 0});
   if (api.create_buffer(context, kBufferBytes, kBufferBytes / 2, abi::kLossless, on_buffer, &buffer,
-                        &buffer.id))
-    return buffers.pop_back(), 0;
+                        &buffer.id)) {
+    buffers.pop_back();
+    return 0;
+  }
   if (setup().has_thread) api.assign_callback_thread(buffer.id, setup().thread);
   return buffer.id;
 }
@@ -168,7 +171,7 @@ abi::Id make_buffer(abi::Id context, Receive receive, uint32_t device) {
 void describe_agents() {
   const auto receive = [](int32_t, const void** agents, size_t count, void* raw) {
     for (size_t i = 0; i < count; ++i) {
-      const auto* agent = whole<abi::Agent>(agents[i]);
+      const auto* agent = checked_record<abi::Agent>(agents[i]);
       if (!agent || agent->type != abi::kGpuAgent) continue;
       char details[160];
       std::snprintf(details, sizeof details,
@@ -196,34 +199,34 @@ std::string configure(bool is_recorded, bool prefers_hook) {
   setup().has_thread = api.create_callback_thread && api.assign_callback_thread &&
                        api.create_callback_thread(&setup().thread) == abi::kSuccess;
   Builder builder;
-  builder.follow(kCode, abi::kCodeObjects, code_objects::on_callback,
-                 {abi::kObjectOperation, abi::kSymbolOperation});
-  builder.follow(kCode, abi::kRuntimeStarts, on_runtime);
+  builder.add_callback(kCode, abi::kCodeObjects, code_objects::on_callback,
+                       {abi::kObjectOperation, abi::kSymbolOperation});
+  builder.add_callback(kCode, abi::kRuntimeStarts, on_runtime);
   for (const auto kind : {abi::kMarkers, abi::kMarkerControl, abi::kMarkerNames})
-    builder.follow(kMarkers, kind, on_marker);
-  builder.follow_calls(abi::kHipCalls);
-  builder.follow_calls(abi::kRcclCalls);
+    builder.add_callback(kMarkers, kind, on_marker);
+  builder.trace_calls(abi::kHipCalls);
+  builder.trace_calls(abi::kRcclCalls);
   builder.buffer(kAllocations, abi::kAllocations);
-  const bool samples = pc_sampling::is_asked(is_recorded);
+  const bool samples = pc_sampling::is_requested(is_recorded);
   if (samples || !prefers_hook) {
     builder.buffer(kKernels, abi::kDispatches);
-    builder.ask_for_tickets(kKernels, abi::kDispatchRequest);
+    builder.request_correlation_ids(kKernels, abi::kDispatchRequest);
     builder.buffer(kCopies, abi::kCopies);
-    builder.ask_for_tickets(kCopies, abi::kCopyRequest);
+    builder.request_correlation_ids(kCopies, abi::kCopyRequest);
   }
   if (!builder.problem.empty()) return builder.problem;
   if (samples && !pc_sampling::configure(builder.context(kSamples))) setup().contexts[kSamples] = 0;
   settings.sdk_has_work = setup().contexts[kKernels];
   is_ready = true;
-  follow_settings();
+  apply_settings();
   return {};
 }
 
-std::string what_cannot_be_added() {
+std::string configuration_conflict() {
   return is_ready && settings.samples ? pc_sampling::conflict() : "";
 }
 
-void follow_settings() {
+void apply_settings() {
   if (!is_ready) return;
   std::lock_guard lock(sdk_mutex());
   if (!is_ready) return;
@@ -251,7 +254,7 @@ void flush_before_unload() {
   if (is_ready) flush_buffers();
 }
 
-void say_what_remains() {
+void note_detach_state() {
   if (is_ready)
     host->note("detach",
                "rocprofiler-sdk cannot be unloaded. It stays in the path of HIP's calls, with "

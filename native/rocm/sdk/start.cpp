@@ -16,14 +16,14 @@ GPUTAP_EXPORT abi::Tool* rocprofiler_configure(uint32_t, const char*, uint32_t, 
 namespace gputap::rocm::sdk {
 namespace {
 
-enum Way { kBeforeRuntime, kByAttach, kLate };
+enum StartMode { kBeforeRuntime, kByAttach, kLate };
 
 constexpr uint32_t kFirstWithLateStart = 10300;
-// Only variables that begin so are carried over by AMD's attach library.
+// Only variables with this prefix are passed on by AMD's attach library.
 constexpr char kAgentVariable[] = "ROCP_GPUTAP_AGENT";
 constexpr char kToolsVariable[] = "ROCP_TOOL_LIBRARIES";
 
-std::atomic<Way> way{kBeforeRuntime};
+std::atomic<StartMode> start_mode{kBeforeRuntime};
 std::atomic<bool> has_tried, is_configured, has_started, is_attached, must_stay_attached;
 // The worker is inside gputap_backend_v1, and the agent starts the recording itself afterwards.
 thread_local bool is_worker;
@@ -32,14 +32,14 @@ thread_local bool is_worker;
 int (*attach_tool)(const void* environment, const char* tool);
 int (*detach_tool)();
 
-struct Cause {
+struct FailureReason {
   std::string text = "its HIP is built without rocprofiler-sdk's support";
 };
 
 bool fail(std::string cause) {
   if (cause.empty()) return false;
   std::lock_guard lock(tables_mutex());
-  forever<Cause>().text = std::move(cause);
+  forever<FailureReason>().text = std::move(cause);
   return true;
 }
 
@@ -64,8 +64,8 @@ bool will_start_anyway() {
   return is_exported_by_another("rocprofiler_configure");
 }
 
-void force(Way how) {
-  way = how;
+void force_configure_sdk(StartMode how) {
+  start_mode = how;
   host->in_vendor_tool(true);
   const abi::Status status = api.force_configure(rocprofiler_configure);
   host->in_vendor_tool(false);
@@ -86,11 +86,11 @@ void find_attach_functions() {
     }
 }
 
-// AMD's attach names us there for good. Our file may be gone by the time that a child of the
-// program uses the GPU, and the SDK aborts on a tool that it cannot open.
-void leave_tools_variable() {
+// AMD's attach leaves our path in ROCP_TOOL_LIBRARIES. Our file may be gone by the time that a
+// child of the program uses the GPU, and the SDK aborts on a tool that it cannot open.
+void clear_tools_variable() {
   const char* tools = std::getenv(kToolsVariable);
-  if (tools && std::strcmp(tools, library_of(&way)) == 0) unsetenv(kToolsVariable);
+  if (tools && std::strcmp(tools, library_of(&start_mode)) == 0) unsetenv(kToolsVariable);
 }
 
 // This is the call that AMD's attach library has its thread make. Made from inside, it needs no
@@ -99,11 +99,11 @@ void attach() {
   const uint32_t no_variables = 0;
   const char* tools = std::getenv(kToolsVariable);
   const std::string programs_tools = tools ? tools : "";
-  if (!is_configured) way = kByAttach;
+  if (!is_configured) start_mode = kByAttach;
   host->in_vendor_tool(true);
-  const int status = attach_tool(&no_variables, library_of(&way));
+  const int status = attach_tool(&no_variables, library_of(&start_mode));
   host->in_vendor_tool(false);
-  leave_tools_variable();
+  clear_tools_variable();
   if (tools) setenv(kToolsVariable, programs_tools.c_str(), 0);
   if (!is_attached)
     fail("AMD's attach failed with status " + std::to_string(status) +
@@ -119,14 +119,14 @@ void start_late() {
     fail("rocprofiler-sdk " + version_text(found) +
          " cannot start in a running program (`gputap run --standby` prepares one)");
   else if (open_program_sdk())
-    force(kLate);
+    force_configure_sdk(kLate);
 }
 
 // AMD's attach library has loaded us into a program that has no agent.
-void bring_agent() {
+void load_agent() {
   const char* path = secure_getenv(kAgentVariable);
   if (!path) return;
-  way = kByAttach;
+  start_mode = kByAttach;
   void* agent = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
   unsetenv(kAgentVariable);
   if (void* start = agent ? dlsym(agent, "gputap_agent_start_v1") : nullptr)
@@ -138,9 +138,10 @@ int initialize(void*, void*) {
     describe_agents();
     has_started = true;
     // Under `run`, this also makes the options known.
-    const bool is_recorded = is_worker || (way == kBeforeRuntime && join_recording());
-    // Kernels on the queues that are there already may pass the SDK by, and it lacks their names.
-    const bool prefers_hook = way == kLate && hook::has_hip() && hook::obstacle().empty();
+    const bool is_recorded = is_worker || (start_mode == kBeforeRuntime && join_recording());
+    // Kernels on existing queues may bypass the SDK, and it lacks their names.
+    const bool prefers_hook =
+        start_mode == kLate && hook::has_hip() && hook::unavailable_reason().empty();
     if (fail(configure(is_recorded, prefers_hook))) has_started = false;
   });
   return 0;
@@ -148,8 +149,8 @@ int initialize(void*, void*) {
 
 int on_attach(void*, abi::Id*, uint64_t, void*) {
   is_attached = true;
-  leave_tools_variable();
-  guarded(follow_settings);
+  clear_tools_variable();
+  guarded(apply_settings);
   return 0;
 }
 
@@ -161,10 +162,11 @@ void on_detach(void*) {
 }  // namespace
 
 void start_before(const std::string& runtime) {
-  // This one comes as a library with kernels is loaded. The SDK takes no tool once it has started,
-  // so to start it then would shut out a profiler that the program imports next.
+  // hip_compiler registers when a library with kernels is loaded. The SDK takes no tool once it has
+  // started, so to start it then would shut out a profiler that the program imports next.
   if (has_tried || (runtime == "hip_compiler" && !will_start_anyway())) return;
-  if (!has_tried.exchange(true) && !is_configured && open_program_sdk()) force(kBeforeRuntime);
+  if (!has_tried.exchange(true) && !is_configured && open_program_sdk())
+    force_configure_sdk(kBeforeRuntime);
 }
 
 void start_in_running_program(bool can_wait) {
@@ -173,13 +175,14 @@ void start_in_running_program(bool can_wait) {
   const bool is_prepared =
       attach_tool && detach_tool && !loaded("librocprofiler-sdk-attach").empty();
   if (is_configured) {
-    if (way == kByAttach && !is_attached && is_prepared) attach();
+    if (start_mode == kByAttach && !is_attached && is_prepared) attach();
   } else if (!can_wait && !loaded("librocprofiler-register").empty()) {
     has_tried = true;
     if (is_prepared && open_program_sdk()) attach();
     if (!is_configured && !is_prepared) start_late();
   }
-  if (way == kLate && has_started && host->option("pc_sampling")) code_objects::find_earlier();
+  if (start_mode == kLate && has_started && host->option("pc_sampling"))
+    code_objects::find_preloaded();
   is_worker = false;
 }
 
@@ -193,7 +196,7 @@ void detach() {
                       "So rocprofiler-sdk stays attached");
   detach_tool();
   // The SDK has stopped every context, also the one that follows code objects for the next attach.
-  follow_settings();
+  apply_settings();
 }
 
 bool is_started() { return has_started; }
@@ -201,13 +204,13 @@ bool is_started() { return has_started; }
 std::string why_not_started() {
   if (has_started) return "rocprofiler-sdk " + version_text(version) + " does not see its HIP";
   std::lock_guard lock(tables_mutex());
-  return forever<Cause>().text;
+  return forever<FailureReason>().text;
 }
 
-std::string describe_way() {
+std::string describe_start_mode() {
   const std::string text = "recorded through rocprofiler-sdk " + version_text(version);
-  if (way == kBeforeRuntime) return text;
-  if (way == kByAttach) return text + ", by AMD's attach";
+  if (start_mode == kBeforeRuntime) return text;
+  if (start_mode == kByAttach) return text + ", by AMD's attach";
   return text + (settings.sdk_has_work
                      ? ", started late. It may miss work on queues that were made before"
                      : ", started late, with kernels and copies from HIP's tracer hook");
@@ -219,13 +222,20 @@ GPUTAP_EXPORT abi::Tool* rocprofiler_configure(uint32_t, const char*, uint32_t,
                                                abi::Client* client) {
   using namespace sdk;
   static abi::Tool tool{sizeof tool, initialize, [](void*) { guarded(on_finalize); }, nullptr};
-  if (!host && !gputap::find_host()) bring_agent();
-  if (!host && !(host = gputap::find_host())) return leave_tools_variable(), nullptr;
+  if (!host && !gputap::find_host()) load_agent();
+  if (!host) host = gputap::find_host();
+  if (!host) {
+    clear_tools_variable();
+    return nullptr;
+  }
   // The copy that calls is the one that the program uses.
   const char* caller = library_of(__builtin_return_address(0));
   bool is_usable = false;
   guarded([&] { is_usable = !fail(open_library(caller)); });
-  if (!is_usable) return leave_tools_variable(), nullptr;
+  if (!is_usable) {
+    clear_tools_variable();
+    return nullptr;
+  }
   if (is_configured.exchange(true)) return nullptr;
   client->name = "gputap";
   return &tool;

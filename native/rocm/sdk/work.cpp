@@ -1,8 +1,8 @@
 // Turns the SDK's records of kernels, copies and allocations into ours.
 #include <algorithm>
 
+#include "rocm/correlation.h"
 #include "rocm/devices.h"
-#include "rocm/issued.h"
 #include "rocm/sdk/code_objects.h"
 #include "rocm/sdk/library.h"
 #include "rocm/sdk/services.h"
@@ -11,21 +11,21 @@
 namespace gputap::rocm::sdk {
 namespace {
 
-template <class Ours, class Theirs>
-void send_work(Ours& work, const Theirs& record, const issued::Work& asked) {
+template <class WireRecord, class SdkRecord>
+void send_work(WireRecord& work, const SdkRecord& record, const correlation::Work& submitted) {
   // It was launched in an earlier recording, whose ids mean nothing here.
-  if (asked.recording != host->recording_id()) return;
+  if (submitted.recording != host->recording_id()) return;
   if (!record.start || record.end < record.start)
     return host->lose("gpu_work_without_times", 1, "the SDK reported it with no valid times");
-  work.vendor_id = asked.vendor_id ? asked.vendor_id : record.correlation;
-  work.stream = asked.stream;
+  work.vendor_id = submitted.vendor_id ? submitted.vendor_id : record.correlation;
+  work.stream = submitted.stream;
   work.start = record.start;
   work.end = record.end;
   host->emit(&work.header);
 }
 
 void send(const abi::Dispatch& record) {
-  const issued::Work asked = issued::end_piece(record.external);
+  const correlation::Work submitted = correlation::end_dispatch(record.external);
   const code_objects::Symbol symbol = code_objects::symbol(record.symbol);
   auto kernel = wire::make<wire::Kernel>();
   kernel.dispatch_id = record.id;
@@ -39,8 +39,8 @@ void send(const abi::Dispatch& record) {
   kernel.scratch_bytes = record.scratch_bytes;
   kernel.registers = symbol.registers;
   // After a late start, the SDK does not know the kernels that were loaded before.
-  kernel.name = symbol.name ? symbol.name : asked.kernel;
-  send_work(kernel, record, asked);
+  kernel.name = symbol.name ? symbol.name : submitted.kernel;
+  send_work(kernel, record, submitted);
 }
 
 void send(const abi::Copy& record) {
@@ -51,7 +51,7 @@ void send(const abi::Copy& record) {
   copy.target_address = record.target_address;
   copy.source_device = devices::of_agent(record.source_agent);
   copy.target_device = devices::of_agent(record.target_agent);
-  send_work(copy, record, issued::end_piece(record.external));
+  send_work(copy, record, correlation::end_dispatch(record.external));
 }
 
 void send(const abi::Allocation& record) {
@@ -64,12 +64,12 @@ void send(const abi::Allocation& record) {
   allocation.device = devices::of_agent(record.agent);
   if (kind == abi::kFree || kind == abi::kRelease) allocation.flags |= allocation.kIsFree;
   if (kind == abi::kReserve || kind == abi::kRelease) allocation.flags |= allocation.kIsVirtual;
-  send_work(allocation, record, issued::settle(0));
+  send_work(allocation, record, correlation::complete(0));
 }
 
 template <class Record>
 void send_as(const void* payload) {
-  if (const auto* record = whole<Record>(payload)) send(*record);
+  if (const auto* record = checked_record<Record>(payload)) send(*record);
 }
 
 }  // namespace

@@ -12,24 +12,24 @@ std::mutex mutex;
 std::vector<std::function<void()>> held;
 bool is_holding;
 
-int get_fact(uint64_t handle, abi::ObjectFact fact, void* value) {
+int get_info(uint64_t handle, abi::ObjectInfo attribute, void* value) {
   const Object& object = *reinterpret_cast<Object*>(handle);
   const auto give = [&](auto answer) { return std::memcpy(value, &answer, sizeof answer), 0; };
-  switch (fact) {
-    case abi::kAgentFact:
+  switch (attribute) {
+    case abi::kAgentInfo:
       return give(uint64_t{kNode});
-    case abi::kStorageFact:
+    case abi::kStorageInfo:
       return give(object.uri[0] == 'm' ? abi::kStoredInMemory : 1);
-    case abi::kMemoryBaseFact:
+    case abi::kMemoryBaseInfo:
       return give(object.bytes.data());
-    case abi::kMemorySizeFact:
+    case abi::kMemorySizeInfo:
       return give(object.bytes.size());
-    case abi::kLoadDeltaFact:
-    case abi::kLoadBaseFact:
+    case abi::kLoadDeltaInfo:
+    case abi::kLoadBaseInfo:
       return give(object.base);
-    case abi::kLoadSizeFact:
+    case abi::kLoadSizeInfo:
       return give(kObjectSize);
-    case abi::kUriLengthFact:
+    case abi::kUriLengthInfo:
       return give(uint32_t(object.uri.size()));
     default:
       return object.uri.copy(static_cast<char*>(value), object.uri.size()), 0;
@@ -87,15 +87,15 @@ extern "C" void fake_sample_at(const uint64_t* offsets, int count) {
   sampled_offsets.assign(offsets, offsets + count);
 }
 
-extern "C" int hsa_agent_get_info(uint64_t agent, uint32_t fact, void* value) {
-  require(fact == abi::kNodeOfAgent, "only the node is known");
+extern "C" int hsa_agent_get_info(uint64_t agent, uint32_t attribute, void* value) {
+  require(attribute == abi::kNodeOfAgent, "only the node is known");
   return *static_cast<uint32_t*>(value) = agent, 0;
 }
 
 extern "C" int hsa_system_get_major_extension_table(uint16_t extension, uint16_t major, size_t size,
                                                     abi::Loader* table) {
   require(extension == abi::kLoaderExtension && major == 1 && size == sizeof *table, "the loader");
-  table->get_fact = get_fact;
+  table->get_info = get_info;
   table->for_each_object = [](uint64_t object, int (*visit)(uint64_t, uint64_t, void*),
                               void* data) { return visit(object, object, data); };
   table->for_each_executable = [](int (*visit)(uint64_t, void*), void* data) {

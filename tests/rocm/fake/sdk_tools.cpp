@@ -86,9 +86,9 @@ Status turn(Id id, bool on) {
   return state().contexts[id - 1].is_on = on, abi::kSuccess;
 }
 
-std::vector<abi::SamplingOffer> offers() {
-  constexpr uint64_t kSize = sizeof(abi::SamplingOffer);
-  const abi::SamplingOffer trap{kSize, abi::kHostTrap, abi::kTime, 1, 1 << 30, 0};
+std::vector<abi::SamplingConfiguration> configurations() {
+  constexpr uint64_t kSize = sizeof(abi::SamplingConfiguration);
+  const abi::SamplingConfiguration trap{kSize, abi::kHostTrap, abi::kTime, 1, 1 << 30, 0};
   if (state().has_lost_race) return {{kSize, abi::kHostTrap, abi::kTime, 777, 777, 0}};
   if (setting("FAKE_SAMPLING") == "host_trap") return {trap};
   return {trap, {kSize, abi::kStochastic, abi::kCycles, 256, 1U << 31, abi::kPowerOfTwo}};
@@ -226,9 +226,10 @@ Status rocprofiler_query_available_agents(int32_t kind, abi::OnAgents receive, s
   return receive(kind, list, 3, data);
 }
 
-Status rocprofiler_query_pc_sampling_agent_configurations(Id, abi::OnOffers receive, void* data) {
+Status rocprofiler_query_pc_sampling_agent_configurations(Id, abi::OnConfigurations receive,
+                                                          void* data) {
   if (const Status status = sampling_status()) return status;
-  const auto offered = offers();
+  const auto offered = configurations();
   return receive(offered.data(), offered.size(), data);
 }
 
@@ -239,9 +240,10 @@ Status rocprofiler_configure_pc_sampling_service(Id id, Id agent, abi::Method me
   // Another process sets the GPU up between the question and this call.
   if (setting("FAKE_SAMPLING") == "contended") state().has_lost_race = true;
   return set_up(id, [&](Context& context) {
-    for (const abi::SamplingOffer& offer : offers())
-      if (offer.method == method && offer.unit == unit && offer.least <= interval &&
-          interval <= offer.most && !(offer.flags && interval & (interval - 1))) {
+    for (const abi::SamplingConfiguration& configuration : configurations())
+      if (configuration.method == method && configuration.unit == unit &&
+          configuration.min_interval <= interval && interval <= configuration.max_interval &&
+          !(configuration.flags && interval & (interval - 1))) {
         if (agent == agent_of(kNode)) context.sample_buffer = buffer, context.method = method;
         return abi::kSuccess;
       }

@@ -1,0 +1,36 @@
+// Keeps the arguments of each launch or copy by correlation id, until its work is reported. ROCm's
+// activity records carry that id, but no stream, and through the hook no sizes.
+#pragma once
+
+#include "rocm/state.h"
+
+namespace gputap::rocm::correlation {
+
+struct Work {
+  uint64_t vendor_id;
+  uint32_t recording;
+  uint32_t stream;
+  uint32_t grid[3], block[3], shared_bytes;
+  wire::TextId kernel;
+  uint32_t direction;  // of a copy, or zero if the call does not say
+  bool grid_counts_items;
+};
+
+uint64_t new_id();
+void put(uint64_t correlation_id, const Work& work, bool is_outstanding);
+// The work was reported, or never will be. An id that is zero or was overwritten gives only
+// `recording`.
+Work complete(uint64_t correlation_id);
+
+// A graph's kernels share one correlation id, so the SDK's kernels and copies are also counted one
+// by one. `begin_dispatch` returns the SDK's external correlation id, and `end_dispatch` completes
+// by it.
+uint64_t begin_dispatch(uint64_t correlation_id);
+Work end_dispatch(uint64_t number);
+// Stops waiting for those that have not ended, and returns their number.
+uint64_t abandon_dispatches();
+
+bool is_any_outstanding();
+void reset_outstanding();
+
+}  // namespace gputap::rocm::correlation
