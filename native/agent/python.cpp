@@ -28,7 +28,7 @@ __attribute__((noinline)) wire::TextId send_stack(Thread& thread, const Objects&
         line_at(objects, frame.code, position_of(objects, frame))};
     return is_sent = added.function && added.file;
   };
-  if (!walk(objects.memory, objects.at, top, wire::kMostPythonFrames, add))
+  if (!walk(objects.memory, objects.layout, top, wire::kMostPythonFrames, add))
     head.flags |= wire::kPythonStackIsCut;
   stack.head = head;
   if (!count) return head.caller;
@@ -55,7 +55,7 @@ wire::TextId stack_of_backward_caller(Thread& thread, const own::Stack& stack) {
   if (!found.frame) return 0;
   return cached(*thread.region, found.fingerprint, [&] {
     const Memory memory(caller->pid());
-    return send_stack(thread, {memory, stack.python->at}, found.frame,
+    return send_stack(thread, {memory, stack.python->layout}, found.frame,
                       {0, wire::kPythonStackIsInferred});
   });
 }
@@ -76,7 +76,7 @@ wire::TextId python_stack(Thread& thread) {
   const uint64_t key = own::mix(own::fingerprint(stack, wire::kMostPythonFrames), caller);
   return cached(*thread.region, key, [&] {
     const Memory memory = own::memory_for(*stack.python);
-    return send_stack(thread, {memory, stack.python->at}, stack.top, {caller, 0});
+    return send_stack(thread, {memory, stack.python->layout}, stack.top, {caller, 0});
   });
 }
 

@@ -102,8 +102,9 @@ GPUTAP_EXPORT int gputap_sqlite_execute(sqlite3* db, const char* script) {
 GPUTAP_EXPORT int gputap_sqlite_insert(sqlite3* db, const char* prefix, const char* row_sql,
                                        const Column* columns, int column_count, int64_t rows) {
   // Before 3.32, SQLite took only 999 values in a statement.
-  const int most = sqlite3_limit(db, SQLITE_LIMIT_VARIABLE_NUMBER, -1) / std::max(column_count, 1);
-  const int batch = std::clamp(most, 1, kRowsPerStatement);
+  const int max_rows =
+      sqlite3_limit(db, SQLITE_LIMIT_VARIABLE_NUMBER, -1) / std::max(column_count, 1);
+  const int batch = std::clamp(max_rows, 1, kRowsPerStatement);
   const int64_t rest = rows % batch, whole = rows - rest;
   const int status = insert_batches(db, prefix, row_sql, columns, column_count, 0, whole, batch);
   if (status != SQLITE_OK) return status;

@@ -1,4 +1,4 @@
-// For gputap/_native/pystack.py. Lists are handed over by calling back once for each entry.
+// For gputap/_native/pystack.py. Lists are returned through a callback for each entry.
 #include <cstdio>
 
 #include "export.h"
@@ -41,13 +41,13 @@ GPUTAP_EXPORT bool gputap_python_is_in_gil(Process* process, const Thread* threa
 }
 
 GPUTAP_EXPORT void gputap_python_locks(Process* process, const Thread* threads, size_t count,
-                                       uint32_t most_frames,
+                                       uint32_t max_frames,
                                        void (*add)(int32_t, Address, uint32_t, const char*, bool)) {
   LockFinder finder(*process);
   for (const Thread* thread = threads; thread != threads + count; ++thread)
-    for (const LockSighting& seen : finder.search(*thread, most_frames))
-      add(thread->tid, seen.lock + process->layout().object.body, seen.depth, seen.name.c_str(),
-          seen.is_held);
+    for (const LockReference& reference : finder.search(*thread, max_frames))
+      add(thread->tid, reference.lock + process->layout().object.body, reference.depth,
+          reference.name.c_str(), reference.is_held);
 }
 
 GPUTAP_EXPORT uint64_t gputap_python_number_of_self(Process* process, const Thread* thread,

@@ -8,8 +8,8 @@
 namespace gputap::pystack::own {
 namespace {
 
-constexpr uint32_t kMostFrames = 512, kMostThreads = 4096, kFailuresBeforePause = 16;
-constexpr uint64_t kSearchPeriodNs = 100'000'000, kPauseNs = 2'000'000;
+constexpr uint32_t kMaxFrames = 512, kMaxThreads = 4096, kFailuresBeforeBackoff = 16;
+constexpr uint64_t kSearchPeriodNs = 100'000'000, kBackoffNs = 2'000'000;
 
 __thread bool is_known;
 __thread BackwardCaller* own_finder;
@@ -33,9 +33,10 @@ BackwardCaller::Found BackwardCaller::find(const Interpreter& python, Address ow
   if (state_ && !has_several_callers_ && age < kSearchPeriodNs) {
     const Memory memory(pid_, &cache_);
     memory.refresh();
-    if (const Found found = look_at(memory, python.at, state_); found.frame) return found;
+    if (const Found found = find_in_thread(memory, python.layout, state_); found.frame)
+      return found;
   }
-  if (failures_ >= kFailuresBeforePause && age < kPauseNs) return {};
+  if (failures_ >= kFailuresBeforeBackoff && age < kBackoffNs) return {};
   searched_ns_ = now_ns;
   const Found found = search(python, own_state);
   cache_.clear();
@@ -43,12 +44,12 @@ BackwardCaller::Found BackwardCaller::find(const Interpreter& python, Address ow
   return found;
 }
 
-// The caller may be further in, since it runs the nodes that are on the CPU.
-BackwardCaller::Found BackwardCaller::look_at(const Memory& memory, const Layout& at,
-                                              Address state) {
+// The caller may have deeper frames, since it runs the graph's CPU nodes itself.
+BackwardCaller::Found BackwardCaller::find_in_thread(const Memory& memory, const Layout& layout,
+                                                     Address state) {
   Found found{};
-  const Address top = memory.get(top_frame_slot(memory, at, state));
-  walk(memory, at, top, kMostFrames, [&](const RawFrame& frame) {
+  const Address top = memory.get(top_frame_slot(memory, layout, state));
+  walk(memory, layout, top, kMaxFrames, [&](const RawFrame& frame) {
     if (!found.frame && code_ && frame.code == code_) found.frame = frame.address;
     if (found.frame) found.fingerprint = mix(found.fingerprint + frame.instruction, frame.code);
     return true;
@@ -56,29 +57,33 @@ BackwardCaller::Found BackwardCaller::look_at(const Memory& memory, const Layout
   return found;
 }
 
-void BackwardCaller::learn_code(const Memory& memory, const Layout& at, Address state) {
-  walk(memory, at, memory.get(top_frame_slot(memory, at, state)), 1, [&](const RawFrame& frame) {
-    if (Text function, file; read_names(Objects(memory, at), frame.code, function, file) &&
-                             function.is("_engine_run_backward"))
-      code_ = frame.code;
-    return true;
-  });
+void BackwardCaller::find_backward_code(const Memory& memory, const Layout& layout, Address state) {
+  walk(memory, layout, memory.get(top_frame_slot(memory, layout, state)), 1,
+       [&](const RawFrame& frame) {
+         if (Text function, file; read_names(Objects(memory, layout), frame.code, function, file) &&
+                                  function.is("_engine_run_backward"))
+           code_ = frame.code;
+         return true;
+       });
 }
 
 BackwardCaller::Found BackwardCaller::search(const Interpreter& python, Address own_state) {
   cache_.clear();
   const Memory memory(pid_, &cache_);
-  const Layout& at = python.at;
+  const Layout& layout = python.layout;
   Found only{};
   uint32_t callers = 0;
-  const Address interpreter = memory.get(python.runtime + at.runtime.interpreters);
-  Address state = memory.get(interpreter + at.interpreter.threads);
-  for (uint32_t left = kMostThreads; state && left--; state = memory.get(state + at.thread.next)) {
+  const Address interpreter = memory.get(python.runtime + layout.runtime.interpreters);
+  Address state = memory.get(interpreter + layout.interpreter.threads);
+  for (uint32_t left = kMaxThreads; state && left--;
+       state = memory.get(state + layout.thread.next)) {
     if (state == own_state) continue;
-    if (!code_) learn_code(memory, at, state);
-    if (const Found found = look_at(memory, at, state); found.frame) {
+    if (!code_) find_backward_code(memory, layout, state);
+    if (const Found found = find_in_thread(memory, layout, state); found.frame) {
       has_several_callers_ |= state_ && state_ != state;
-      only = found, state_ = state, ++callers;
+      only = found;
+      state_ = state;
+      ++callers;
     }
   }
   return callers == 1 ? only : Found{};

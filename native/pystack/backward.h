@@ -6,8 +6,8 @@
 
 namespace gputap::pystack::own {
 
-// Another thread can move on or end at any time, so it is read through the kernel. All zeros is a
-// valid state.
+// Another thread can run on or exit at any time, so it is read with process_vm_readv. All zeros is
+// a valid state.
 class BackwardCaller {
  public:
   // The calling thread's, if it is an autograd thread. They last as long as the process.
@@ -23,8 +23,8 @@ class BackwardCaller {
   int pid() const { return pid_; }
 
  private:
-  Found look_at(const Memory& memory, const Layout& at, Address state);
-  void learn_code(const Memory& memory, const Layout& at, Address state);
+  Found find_in_thread(const Memory& memory, const Layout& layout, Address state);
+  void find_backward_code(const Memory& memory, const Layout& layout, Address state);
   Found search(const Interpreter& python, Address own_state);
 
   int pid_;

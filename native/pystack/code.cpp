@@ -54,29 +54,30 @@ int32_t line_in_locations(ByteStream& table, uint32_t line, int64_t position) {
 
 bool read_names(const Objects& objects, Address code, Text& function, Text& file) {
   return objects.is_a(code, "code") &&
-         objects.text(objects.memory.get(code + objects.at.code.name), function) &&
+         objects.text(objects.memory.get(code + objects.layout.code.name), function) &&
          !function.is("<interpreter trampoline>") &&
-         objects.text(objects.memory.get(code + objects.at.code.file), file);
+         objects.text(objects.memory.get(code + objects.layout.code.file), file);
 }
 
 int64_t position_of(const Objects& objects, const RawFrame& frame) {
-  const auto& [memory, at] = objects;
-  if (at.minor == 10) return frame.instruction;
-  Address start = frame.code + at.code.bytecode;
+  const auto& [memory, layout] = objects;
+  if (layout.minor == 10) return frame.instruction;
+  Address start = frame.code + layout.code.bytecode;
   // Without a GIL, each thread specialises a copy of its own.
-  if (at.frame.bytecode_copy)
-    if (const uint32_t copy = memory.get<uint32_t>(frame.address + at.frame.bytecode_copy))
-      start = memory.get(memory.get(frame.code + at.code.bytecode_copies) + 8 + 8 * uint64_t{copy});
+  if (layout.frame.bytecode_copy)
+    if (const uint32_t copy = memory.get<uint32_t>(frame.address + layout.frame.bytecode_copy))
+      start =
+          memory.get(memory.get(frame.code + layout.code.bytecode_copies) + 8 + 8 * uint64_t{copy});
   return int64_t(frame.instruction - start) / 2;
 }
 
 int32_t line_at(const Objects& objects, Address code, int64_t position) {
-  const auto& [memory, at] = objects;
-  const int32_t first = memory.get<int32_t>(code + at.code.first_line);
+  const auto& [memory, layout] = objects;
+  const int32_t first = memory.get<int32_t>(code + layout.code.first_line);
   if (position < 0) return first;
-  ByteStream table = objects.bytes(memory.get(code + at.code.lines));
-  return at.minor == 10 ? line_in_pairs(table, first, position)
-                        : line_in_locations(table, first, position);
+  ByteStream table = objects.bytes(memory.get(code + layout.code.lines));
+  return layout.minor == 10 ? line_in_pairs(table, first, position)
+                            : line_in_locations(table, first, position);
 }
 
 }  // namespace gputap::pystack

@@ -15,40 +15,40 @@ struct RawFrame {
 
 // Where the address of a thread's innermost frame is kept, or zero.
 template <class Reader>
-Address top_frame_slot(const Reader& memory, const Layout& at, Address thread) {
-  if (at.minor != 11 && at.minor != 12) return thread + at.thread.frame;
-  const Address cframe = memory.get(thread + at.thread.frame);
-  return cframe ? cframe + at.thread.in_cframe : 0;
+Address top_frame_slot(const Reader& memory, const Layout& layout, Address thread) {
+  if (layout.minor != 11 && layout.minor != 12) return thread + layout.thread.frame;
+  const Address cframe = memory.get(thread + layout.thread.frame);
+  return cframe ? cframe + layout.thread.in_cframe : 0;
 }
 
 // Since 3.12, each call of the evaluation loop puts a frame with no code under its first one.
 template <class Reader>
-bool is_shim(const Reader& memory, const Layout& at, Address frame) {
+bool is_shim(const Reader& memory, const Layout& layout, Address frame) {
   constexpr uint8_t kFirstOwnerOfShims = 3;
-  return at.minor >= 12 &&
-         memory.template get<uint8_t>(frame + at.frame.owner) >= kFirstOwnerOfShims;
+  return layout.minor >= 12 &&
+         memory.template get<uint8_t>(frame + layout.frame.owner) >= kFirstOwnerOfShims;
 }
 
 template <class Reader>
-uint64_t instruction_of(const Reader& memory, const Layout& at, Address frame) {
-  const Address field = frame + at.frame.instruction;
-  return at.minor == 10 ? memory.template get<int32_t>(field) : memory.get(field);
+uint64_t instruction_of(const Reader& memory, const Layout& layout, Address frame) {
+  const Address field = frame + layout.frame.instruction;
+  return layout.minor == 10 ? memory.template get<int32_t>(field) : memory.get(field);
 }
 
 // Visits `frame` and its callers, until `visit` returns false or `limit` frames were passed.
 // Returns whether it came to the end.
 template <class Reader, class Visit>
-bool walk(const Reader& memory, const Layout& at, Address frame, uint32_t limit, Visit visit) {
+bool walk(const Reader& memory, const Layout& layout, Address frame, uint32_t limit, Visit visit) {
   constexpr Address kTagBits = 3;
   for (; frame && limit; --limit) {
-    const Address previous = memory.get(frame + at.frame.previous);
-    if (!is_shim(memory, at, frame)) {
-      const bool is_entry = at.minor == 10 ? true
-                            : at.minor == 11
-                                ? memory.template get<uint8_t>(frame + at.frame.is_entry)
-                                : previous && is_shim(memory, at, previous);
-      const Address code = memory.get(frame + at.frame.code) & ~kTagBits;
-      if (!visit(RawFrame{frame, code, instruction_of(memory, at, frame), is_entry, previous}))
+    const Address previous = memory.get(frame + layout.frame.previous);
+    if (!is_shim(memory, layout, frame)) {
+      bool is_entry = true;
+      if (layout.minor == 11)
+        is_entry = memory.template get<uint8_t>(frame + layout.frame.is_entry);
+      if (layout.minor >= 12) is_entry = previous && is_shim(memory, layout, previous);
+      const Address code = memory.get(frame + layout.frame.code) & ~kTagBits;
+      if (!visit(RawFrame{frame, code, instruction_of(memory, layout, frame), is_entry, previous}))
         return false;
     }
     frame = previous;

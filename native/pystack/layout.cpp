@@ -8,87 +8,103 @@ namespace {
 constexpr uint32_t kLongerHeader = 16;
 
 Layout python_3_10() {
-  Layout at{};
-  at.minor = 10;
-  at.runtime = {16, 32, 352};
-  at.interpreter = {0, 8, 856, 0};
-  at.gil = {8, 16, 208};
-  at.thread = {8, 16, 176, 0, 24, 0, 48, 8};
-  at.frame = {24, 32, 96, 0, 0, 48, 352, 0};
-  at.code = {104, 112, 120, 40, 0, 0, 32, 72, 0, 0};
-  at.object.ascii_text = 48, at.object.wide_text = 72;
-  return at;
+  Layout layout{};
+  layout.minor = 10;
+  layout.runtime = {16, 32, 352};
+  layout.interpreter = {0, 8, 856, 0};
+  layout.gil = {8, 16, 208};
+  layout.thread = {8, 16, 176, 0, 24, 0, 48, 8};
+  layout.frame = {24, 32, 96, 0, 0, 48, 352, 0};
+  layout.code = {104, 112, 120, 40, 0, 0, 32, 72, 0, 0};
+  layout.object.ascii_text = 48;
+  layout.object.wide_text = 72;
+  return layout;
 }
 
 Layout python_3_11() {
-  Layout at = python_3_10();
-  at.minor = 11;
-  at.runtime = {24, 40, 360};
-  at.interpreter = {0, 16, 888, 0};
-  at.thread = {8, 16, 152, 160, 56, 8, 56, 16};
-  at.frame = {48, 32, 56, 69, 68, 8, 72, 0};
-  at.code = {112, 128, 136, 72, 184, 0, 68, 96, 40, 0};
-  at.object.shared_keys = 872;
-  return at;
+  Layout layout = python_3_10();
+  layout.minor = 11;
+  layout.runtime = {24, 40, 360};
+  layout.interpreter = {0, 16, 888, 0};
+  layout.thread = {8, 16, 152, 160, 56, 8, 56, 16};
+  layout.frame = {48, 32, 56, 69, 68, 8, 72, 0};
+  layout.code = {112, 128, 136, 72, 184, 0, 68, 96, 40, 0};
+  layout.object.shared_keys = 872;
+  return layout;
 }
 
 Layout python_3_12() {
-  Layout at = python_3_11();
-  at.minor = 12;
-  at.runtime.gil = 0;
-  at.interpreter = {0, 72, 944, 384};
-  at.thread = {8, 16, 136, 144, 56, 0, 0, 0};
-  at.frame = {8, 0, 56, 70, 0, 24, 72, 0};
-  at.code = {112, 128, 136, 68, 192, 0, 64, 96, 40, 92};
-  at.object.shared_keys = 880, at.object.ascii_text = 40, at.object.wide_text = 56;
-  return at;
+  Layout layout = python_3_11();
+  layout.minor = 12;
+  layout.runtime.gil = 0;
+  layout.interpreter = {0, 72, 944, 384};
+  layout.thread = {8, 16, 136, 144, 56, 0, 0, 0};
+  layout.frame = {8, 0, 56, 70, 0, 24, 72, 0};
+  layout.code = {112, 128, 136, 68, 192, 0, 64, 96, 40, 92};
+  layout.object.shared_keys = 880;
+  layout.object.ascii_text = 40;
+  layout.object.wide_text = 56;
+  return layout;
 }
 
-void lengthen_headers(Layout& at) {
-  Layout::Objects& of = at.object;
-  for (uint32_t* offset : {&of.type,          &of.size,        &of.body,
-                           &of.type_name,     &of.type_size,   &of.type_flags,
-                           &of.dict_offset,   &of.shared_keys, &of.bytes,
-                           &of.tuple_items,   &of.digits,      &of.dict_keys,
-                           &of.dict_values,   &of.text_state,  &of.ascii_text,
-                           &of.wide_text,     &of.method_self, &at.code.stack_size,
-                           &at.code.handlers, &at.code.serial})
+void lengthen_headers(Layout& layout) {
+  Layout::Objects& of = layout.object;
+  for (uint32_t* offset : {&of.type,
+                           &of.size,
+                           &of.body,
+                           &of.type_name,
+                           &of.type_size,
+                           &of.type_flags,
+                           &of.dict_offset,
+                           &of.shared_keys,
+                           &of.bytes,
+                           &of.tuple_items,
+                           &of.digits,
+                           &of.dict_keys,
+                           &of.dict_values,
+                           &of.text_state,
+                           &of.ascii_text,
+                           &of.wide_text,
+                           &of.method_self,
+                           &layout.code.stack_size,
+                           &layout.code.handlers,
+                           &layout.code.serial})
     *offset += kLongerHeader;
-  at.gil = {16, 24, 216};
+  layout.gil = {16, 24, 216};
 }
 
 // These offsets may move between patch releases, so they come from its _Py_DebugOffsets.
 Layout self_described(const Memory& memory, Address runtime, int minor) {
-  Layout at = python_3_12();
-  at.minor = minor;
-  at.is_free_threaded = memory.get(runtime + 16);
+  Layout layout = python_3_12();
+  layout.minor = minor;
+  layout.is_free_threaded = memory.get(runtime + 16);
   const auto entry = [&](uint32_t in_3_13, uint32_t in_3_14) {
     const uint32_t place = minor == 13 ? in_3_13 : in_3_14;
     return place ? memory.get<uint32_t>(runtime + place) : 0;
   };
-  at.runtime = {entry(32, 32), entry(40, 40), 0};
-  at.interpreter = {entry(64, 64), entry(72, 72), entry(88, 96), entry(112, 120)};
-  at.thread.next = entry(168, 192);
-  at.thread.interpreter = entry(176, 200);
-  at.thread.frame = entry(184, 208);
-  at.thread.pthread = entry(192, 216);
-  at.thread.native_id = entry(200, 224);
-  at.frame.previous = entry(232, 256);
-  at.frame.code = entry(240, 264);
-  at.frame.instruction = entry(248, 272);
-  at.frame.locals = entry(256, 280);
-  at.frame.owner = entry(264, 288);
-  at.frame.bytecode_copy = entry(0, 304);
-  at.code.file = entry(280, 320);
-  at.code.name = entry(296, 336);
-  at.code.lines = entry(304, 344);
-  at.code.first_line = entry(312, 352);
-  at.code.local_names = entry(328, 368);
-  at.code.bytecode = entry(344, 384);
-  at.code.bytecode_copies = entry(0, 392);
-  if (minor >= 14) at.object.tuple_items = 32;
-  if (at.is_free_threaded) lengthen_headers(at);
-  return at;
+  layout.runtime = {entry(32, 32), entry(40, 40), 0};
+  layout.interpreter = {entry(64, 64), entry(72, 72), entry(88, 96), entry(112, 120)};
+  layout.thread.next = entry(168, 192);
+  layout.thread.interpreter = entry(176, 200);
+  layout.thread.frame = entry(184, 208);
+  layout.thread.pthread = entry(192, 216);
+  layout.thread.native_id = entry(200, 224);
+  layout.frame.previous = entry(232, 256);
+  layout.frame.code = entry(240, 264);
+  layout.frame.instruction = entry(248, 272);
+  layout.frame.locals = entry(256, 280);
+  layout.frame.owner = entry(264, 288);
+  layout.frame.bytecode_copy = entry(0, 304);
+  layout.code.file = entry(280, 320);
+  layout.code.name = entry(296, 336);
+  layout.code.lines = entry(304, 344);
+  layout.code.first_line = entry(312, 352);
+  layout.code.local_names = entry(328, 368);
+  layout.code.bytecode = entry(344, 384);
+  layout.code.bytecode_copies = entry(0, 392);
+  if (minor >= 14) layout.object.tuple_items = 32;
+  if (layout.is_free_threaded) lengthen_headers(layout);
+  return layout;
 }
 
 }  // namespace

@@ -46,7 +46,7 @@ struct Layout {
   } object;
 };
 
-// Releases since 3.13 describe themselves at the start of their runtime. Else zero.
+// From _Py_DebugOffsets, at the start of _PyRuntime since 3.13. Zero before.
 uint32_t declared_version(const Memory& memory, Address runtime);
 
 // `version` is as PY_VERSION_HEX. False if it is not a release that we know.

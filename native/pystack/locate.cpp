@@ -12,7 +12,7 @@
 namespace gputap::pystack {
 namespace {
 
-constexpr uint32_t kMostEntries = 4096;
+constexpr uint32_t kMaxEntries = 4096;
 
 constexpr uint32_t final_release(uint32_t minor) { return 3 << 24 | minor << 16 | 0xf0; }
 
@@ -30,7 +30,7 @@ class Module {
       if (part.p_type == PT_LOAD && !part.p_offset) bias = start - part.p_vaddr;
       if (part.p_type == PT_DYNAMIC) dynamic = part.p_vaddr;
     }
-    for (uint32_t index = 0; dynamic && index < kMostEntries; ++index) {
+    for (uint32_t index = 0; dynamic && index < kMaxEntries; ++index) {
       const auto entry = memory.get<Elf64_Dyn>(bias + dynamic + index * sizeof(Elf64_Dyn));
       if (entry.d_tag == DT_NULL) break;
       // glibc's loader relocates these in place, and others do not.
@@ -38,13 +38,13 @@ class Module {
       if (entry.d_tag == DT_SYMTAB) symbols_ = value;
       if (entry.d_tag == DT_STRTAB) names_ = value;
       if (entry.d_tag == DT_GNU_HASH) gnu_hash_ = value;
-      if (entry.d_tag == DT_HASH) old_hash_ = value;
+      if (entry.d_tag == DT_HASH) sysv_hash_ = value;
     }
   }
 
   Address symbol(const std::string& name) const {
     if (gnu_hash_) return search_hashed(name);
-    const uint32_t count = old_hash_ ? memory_.get<uint32_t>(old_hash_ + 4) : 0;
+    const uint32_t count = sysv_hash_ ? memory_.get<uint32_t>(sysv_hash_ + 4) : 0;
     for (uint32_t index = 0; index < count && index < 1 << 20; ++index)
       if (const Address found = symbol_if_named(index, name)) return found;
     return 0;
@@ -60,11 +60,11 @@ class Module {
     const auto table = memory_.get<Header>(gnu_hash_);
     if (!table.buckets) return 0;
     uint32_t hash = 5381;
-    for (const unsigned char letter : name) hash = hash * 33 + letter;
+    for (const unsigned char character : name) hash = hash * 33 + character;
     const Address buckets = gnu_hash_ + sizeof table + 8 * Address{table.filter_words};
     const Address chain = buckets + 4 * Address{table.buckets} - 4 * Address{table.first_symbol};
     const uint32_t first = memory_.get<uint32_t>(buckets + 4 * (hash % table.buckets));
-    for (uint32_t index = first; first && index - first < kMostEntries; ++index) {
+    for (uint32_t index = first; first && index - first < kMaxEntries; ++index) {
       if (const Address found = symbol_if_named(index, name)) return found;
       if (memory_.get<uint32_t>(chain + 4 * Address{index}) & 1) break;
     }
@@ -81,7 +81,7 @@ class Module {
   }
 
   const Memory& memory_;
-  Address symbols_ = 0, names_ = 0, gnu_hash_ = 0, old_hash_ = 0;
+  Address symbols_ = 0, names_ = 0, gnu_hash_ = 0, sysv_hash_ = 0;
 };
 
 // A static program may export nothing, but since 3.10 the runtime has a section of its own.
@@ -103,14 +103,15 @@ Address runtime_section(const std::string& path) {
   return 0;
 }
 
-// With no symbol for it, the release is the one by whose layout a thread leads to its interpreter.
-uint32_t version_by_shape(const Memory& memory, Address runtime) {
+// Without Py_Version, the release is the one in whose layout a thread points back to its
+// interpreter.
+uint32_t version_by_layout(const Memory& memory, Address runtime) {
   for (const uint32_t minor : {12, 11, 10}) {
-    Layout at;
-    find_layout(memory, runtime, final_release(minor), at);
-    const Address interpreter = memory.get(runtime + at.runtime.interpreters);
-    const Address thread = memory.get(interpreter + at.interpreter.threads);
-    if (thread && memory.get(thread + at.thread.interpreter) == interpreter)
+    Layout layout;
+    find_layout(memory, runtime, final_release(minor), layout);
+    const Address interpreter = memory.get(runtime + layout.runtime.interpreters);
+    const Address thread = memory.get(interpreter + layout.interpreter.threads);
+    if (thread && memory.get(thread + layout.thread.interpreter) == interpreter)
       return final_release(minor);
   }
   return 0;
@@ -162,7 +163,7 @@ Address locate(int pid, const Memory& memory, Layout& layout, std::string& why_n
     is_older |= module.symbol("Py_GetVersion") && !module.symbol("Py_Is");
   }
   if (runtime && !version && !is_older) version = declared_version(memory, runtime);
-  if (runtime && !version && !is_older) version = version_by_shape(memory, runtime);
+  if (runtime && !version && !is_older) version = version_by_layout(memory, runtime);
   if (runtime && find_layout(memory, runtime, version, layout)) return runtime;
   if (is_older)
     why_not = "its Python is older than 3.10";

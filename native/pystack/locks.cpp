@@ -5,14 +5,18 @@
 namespace gputap::pystack {
 namespace {
 
-constexpr uint32_t kMostSlots = 512, kMostAttributes = 256;
+constexpr uint32_t kMaxSlots = 512, kMaxAttributes = 256;
 // In the frame object of 3.10, whose blocks are a kind, a handler and a depth.
 constexpr uint32_t kValueStack = 64, kBlockCount = 104, kBlocks = 112, kBlockSize = 12;
 
-// The exception table's numbers have their high bits first.
-uint32_t read_number(ByteStream& table) {
+// The exception table's varints are big-endian.
+uint32_t read_varint(ByteStream& table) {
   uint32_t value = 0;
-  for (uint8_t byte = 64; byte & 64;) value = value << 6 | ((byte = table.next()) & 63);
+  uint8_t byte;
+  do {
+    byte = table.next();
+    value = value << 6 | (byte & 63);
+  } while (byte & 64);
   return value;
 }
 
@@ -21,23 +25,24 @@ uint32_t read_number(ByteStream& table) {
 // The lock that a value is, or whose method it is.
 Address LockFinder::lock_in(Address value) {
   if (objects_.is_a(value, "builtin_function_or_method") || objects_.is_a(value, "builtin_method"))
-    value = objects_.memory.get(value + objects_.at.object.method_self);
+    value = objects_.memory.get(value + objects_.layout.object.method_self);
   return objects_.is_a(value, "_thread.lock") || objects_.is_a(value, "_thread.RLock") ? value : 0;
 }
 
 void LockFinder::add_variable(Address name, Address value, Named& found) {
-  if (objects_.is_a(value, "cell")) value = objects_.memory.get(value + objects_.at.object.body);
-  const auto spelled = [&](Address text) {
+  if (objects_.is_a(value, "cell"))
+    value = objects_.memory.get(value + objects_.layout.object.body);
+  const auto to_string = [&](Address text) {
     Text out;
     objects_.text(text, out);
     return std::string(out.data, out.size);
   };
-  if (const Address lock = lock_in(value)) return found.push_back({lock, spelled(name)});
+  if (const Address lock = lock_in(value)) return found.push_back({lock, to_string(name)});
   if (objects_.is_a(value, "module") || objects_.is_a(value, "type")) return;
-  uint32_t left = kMostAttributes;
+  uint32_t left = kMaxAttributes;
   objects_.for_attributes(value, [&](Address key, Address member) {
     if (const Address lock = lock_in(member))
-      found.push_back({lock, spelled(name) + "." + spelled(key)});
+      found.push_back({lock, to_string(name) + "." + to_string(key)});
     return --left > 0;
   });
 }
@@ -46,59 +51,61 @@ const LockFinder::Named& LockFinder::globals(Address dict) {
   const auto [place, is_new] = globals_.try_emplace(dict);
   Named& found = place->second;
   if (is_new)
-    objects_.for_items(
-        dict, [&](Address name, Address value) { return add_variable(name, value, found), true; });
+    objects_.for_items(dict, [&](Address name, Address value) {
+      add_variable(name, value, found);
+      return true;
+    });
   return found;
 }
 
 // How much of the value stack an exception would leave. Each open `with` has its exit in there,
 // while what lies above may be left over from earlier.
 uint32_t LockFinder::live_slots(const RawFrame& frame) {
-  const auto& [memory, at] = objects_;
-  if (at.minor == 10) {
+  const auto& [memory, layout] = objects_;
+  if (layout.minor == 10) {
     const uint32_t blocks = memory.get<uint32_t>(frame.address + kBlockCount);
     return blocks ? memory.get<uint32_t>(frame.address + kBlocks + blocks * kBlockSize - 4) : 0;
   }
   const int64_t position = position_of(objects_, frame);
-  for (ByteStream table = objects_.bytes(memory.get(frame.code + at.code.handlers));
+  for (ByteStream table = objects_.bytes(memory.get(frame.code + layout.code.handlers));
        !table.is_at_end();) {
-    const uint32_t start = read_number(table), length = read_number(table);
-    read_number(table);
-    const uint32_t depth = read_number(table) >> 1;
+    const uint32_t start = read_varint(table), length = read_varint(table);
+    read_varint(table);
+    const uint32_t depth = read_varint(table) >> 1;
     if (position >= start && position < start + length) return depth;
   }
   return 0;
 }
 
-std::vector<LockSighting> LockFinder::search(const Thread& thread, uint32_t most_frames) {
-  const auto& [memory, at] = objects_;
+std::vector<LockReference> LockFinder::search(const Thread& thread, uint32_t max_frames) {
+  const auto& [memory, layout] = objects_;
   std::vector<RawFrame> frames;
-  std::vector<LockSighting> found;
+  std::vector<LockReference> found;
   if (!process_.raw_stack(thread, frames)) return found;
   uint32_t depth = 0;
   for (const RawFrame& frame : frames) {
     if (Text function, file;
         !read_names(objects_, frame.code, function, file) || is_trampoline(file))
       continue;
-    const Address names = memory.get(frame.code + at.code.local_names);
-    const uint32_t locals = std::min<uint64_t>(objects_.size_of(names), kMostSlots);
+    const Address names = memory.get(frame.code + layout.code.local_names);
+    const uint32_t locals = std::min<uint64_t>(objects_.size_of(names), kMaxSlots);
     Named named;
     for (uint32_t slot = 0; slot < locals; ++slot)
       add_variable(objects_.tuple_item(names, slot), objects_.local(frame.address, slot), named);
-    const Named& shared = globals(memory.get(frame.address + at.frame.globals));
+    const Named& shared = globals(memory.get(frame.address + layout.frame.globals));
     named.insert(named.end(), shared.begin(), shared.end());
     for (const auto& [lock, name] : named) found.push_back({lock, depth, name, false});
 
     const uint32_t first =
-        at.minor > 10
+        layout.minor > 10
             ? locals
-            : (memory.get(frame.address + kValueStack) - frame.address - at.frame.locals) / 8;
+            : (memory.get(frame.address + kValueStack) - frame.address - layout.frame.locals) / 8;
     const uint32_t live = live_slots(frame);
-    const uint32_t slots = depth ? live : memory.get<uint32_t>(frame.code + at.code.stack_size);
-    for (uint32_t slot = 0; slot < std::min(slots, kMostSlots); ++slot)
+    const uint32_t slots = depth ? live : memory.get<uint32_t>(frame.code + layout.code.stack_size);
+    for (uint32_t slot = 0; slot < std::min(slots, kMaxSlots); ++slot)
       if (const Address lock = lock_in(objects_.local(frame.address, first + slot)))
         found.push_back({lock, depth, "", slot < live});
-    if (++depth == most_frames) break;
+    if (++depth == max_frames) break;
   }
   return found;
 }

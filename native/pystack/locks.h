@@ -5,20 +5,20 @@
 
 namespace gputap::pystack {
 
-struct LockSighting {
+struct LockReference {
   Address lock;
   uint32_t depth;    // of the frame, as Process::stack counts
-  std::string name;  // by which that frame's code would call it, such as `self.lock`; may be empty
+  std::string name;  // the expression for it in that frame, such as `self.lock`; may be empty
   bool is_held;      // by a `with` statement of that frame
 };
 
-// A plain lock keeps no owner, and a sleeping thread no note of its lock. So this searches the
-// variables of a still thread's innermost frames. A lock may come twice, and may be long gone.
+// A plain lock does not record its owner, nor a sleeping thread its lock. So this searches the
+// variables of a blocked thread's innermost frames. A lock may be listed twice, or be stale.
 class LockFinder {
  public:
   explicit LockFinder(Process& process) : process_(process), objects_(process.objects()) {}
 
-  std::vector<LockSighting> search(const Thread& thread, uint32_t most_frames);
+  std::vector<LockReference> search(const Thread& thread, uint32_t max_frames);
   // An attribute of the innermost frame's `self`, such as the `_ident` of the thread being joined.
   uint64_t number_of_self(const Thread& thread, const char* attribute);
 

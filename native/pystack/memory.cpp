@@ -51,11 +51,13 @@ const char* Memory::page(Address start) const {
 
 uint8_t ByteStream::next() {
   if (at_ == filled_) {
-    const size_t size = next_ < end_ ? std::min<size_t>(sizeof piece_, end_ - next_) : 0;
-    if (!size || !memory_.read(next_, piece_, size)) return next_ = end_, 0;
-    next_ += size, filled_ = size, at_ = 0;
+    const size_t size = next_ < end_ ? std::min<size_t>(sizeof chunk_, end_ - next_) : 0;
+    if (!size || !memory_.read(next_, chunk_, size)) return next_ = end_, 0;
+    next_ += size;
+    filled_ = size;
+    at_ = 0;
   }
-  return piece_[at_++];
+  return chunk_[at_++];
 }
 
 }  // namespace gputap::pystack

@@ -9,7 +9,7 @@ namespace gputap::pystack {
 
 using Address = uint64_t;
 
-// Our own memory, for addresses that are known to be good.
+// Our own memory, for addresses that are known to be valid.
 struct DirectMemory {
   template <class Value = Address>
   Value get(Address address) const {
@@ -19,7 +19,7 @@ struct DirectMemory {
   }
 };
 
-// Frames lie side by side, so one system call serves many of them, all as of one moment.
+// Frames are contiguous, so one system call reads many of them, consistently.
 struct PageCache {
   static constexpr size_t kPageSize = 4096, kPages = 8;
   Address addresses[kPages];
@@ -29,8 +29,8 @@ struct PageCache {
   void clear() { std::memset(addresses, 0, sizeof addresses); }
 };
 
-// Reads through the kernel, so a bad address is an error and no fault. With a `pid` of zero it is
-// DirectMemory.
+// Reads with process_vm_readv, so a bad address is an error and not a fault. With a `pid` of zero
+// it is DirectMemory.
 class Memory {
  public:
   explicit Memory(int pid, PageCache* cache = nullptr) : pid_(pid), cache_(cache) {}
@@ -55,7 +55,7 @@ class Memory {
   PageCache* cache_;
 };
 
-// Reads a table a piece at a time. Past its end, or where it cannot be read, all is zero.
+// Reads a table in chunks. Past its end, or where it cannot be read, all is zero.
 class ByteStream {
  public:
   ByteStream(const Memory& memory, Address start, size_t size)
@@ -68,7 +68,7 @@ class ByteStream {
   const Memory& memory_;
   Address next_, end_;
   size_t at_ = 0, filled_ = 0;
-  uint8_t piece_[256];
+  uint8_t chunk_[256];
 };
 
 }  // namespace gputap::pystack

@@ -5,7 +5,7 @@
 
 namespace gputap::pystack {
 
-// Longer names and paths are cut.
+// Longer names and paths are truncated.
 constexpr size_t kTextSize = 1024;
 
 struct Text {
@@ -19,22 +19,22 @@ struct Text {
   }
 };
 
-// Its lowest three bits are the size of a letter.
+// Its lowest three bits are the size of a character.
 template <class Reader>
-uint32_t text_state(const Reader& memory, const Layout& at, Address text) {
-  const int skipped_bits = at.is_free_threaded && at.minor >= 14 ? 8 : 2;
-  return memory.template get<uint32_t>(text + at.object.text_state) >> skipped_bits;
+uint32_t text_state(const Reader& memory, const Layout& layout, Address text) {
+  const int skipped_bits = layout.is_free_threaded && layout.minor >= 14 ? 8 : 2;
+  return memory.template get<uint32_t>(text + layout.object.text_state) >> skipped_bits;
 }
 constexpr uint32_t kTextIsCompact = 8, kTextIsAscii = 16;
 
 class Objects {
  public:
-  Objects(const Memory& memory, const Layout& at) : memory(memory), at(at) {}
+  Objects(const Memory& memory, const Layout& layout) : memory(memory), layout(layout) {}
 
-  Address type_of(Address object) const { return memory.get(object + at.object.type); }
+  Address type_of(Address object) const { return memory.get(object + layout.object.type); }
   bool is_a(Address object, const char* type_name) const;
-  // Of a tuple, a text or bytes.
-  uint64_t size_of(Address object) const { return memory.get(object + at.object.size); }
+  // Of a tuple, str or bytes.
+  uint64_t size_of(Address object) const { return memory.get(object + layout.object.size); }
   Address tuple_item(Address tuple, uint64_t index) const;
   ByteStream bytes(Address object) const;
   bool text(Address object, Text& out) const;
@@ -59,7 +59,7 @@ class Objects {
   Address local(Address frame, uint32_t index) const;
 
   const Memory& memory;
-  const Layout& at;
+  const Layout& layout;
 
  private:
   struct Table {

@@ -1,5 +1,5 @@
 // The Python of this process, as one of its threads sees it: with no GIL, lock, allocation or
-// system call. A thread's own frames stand still while it is in here, and keep their code alive.
+// system call. A thread's own frames do not change while it is in here, and keep their code alive.
 #pragma once
 
 #include "pystack/code.h"
@@ -8,11 +8,11 @@ namespace gputap::pystack::own {
 
 // Takes the loader's lock, so call it where a dlopen would do no harm. Cheap once it has succeeded.
 void look_for_python();
-// Null if stacks can be read, or nothing speaks against it yet.
+// Why stacks cannot be read. Null if they can, or if that is not known yet.
 const char* obstacle();
 
 struct Interpreter {
-  Layout at;
+  Layout layout;
   Address runtime, code_type;
 };
 
@@ -26,8 +26,8 @@ Stack stack();
 // Equal for equal stacks, as far as their innermost `limit` frames go.
 uint64_t fingerprint(const Stack& stack, uint32_t limit);
 
-// For reading beyond the frames. With no GIL, other threads may free what is being read, so there
-// it goes through the kernel.
+// For reading beyond the frames. With no GIL, other threads may free what is being read, so a
+// free-threaded build is read with process_vm_readv.
 Memory memory_for(const Interpreter& python);
 
 // The name of the threading.Thread that the caller is starting, if that is what it is doing.

@@ -7,10 +7,10 @@
 namespace gputap::pystack {
 namespace {
 
-constexpr uint32_t kMostFrames = 1 << 14, kMostThreads = 1 << 16, kMostInterpreters = 256;
-constexpr size_t kMostCodes = 1 << 16;
-// Code that was freed and made again can have the same header at the same address.
-constexpr uint64_t kTrustCodeNs = 200'000'000;
+constexpr uint32_t kMaxFrames = 1 << 14, kMaxThreads = 1 << 16, kMaxInterpreters = 256;
+constexpr size_t kMaxCachedCodes = 1 << 16;
+// A code object that was freed and recreated can have the same header at the same address.
+constexpr uint64_t kCodeCacheNs = 200'000'000;
 
 // Where glibc's thread descriptor holds the kernel's id.
 #if defined(__x86_64__)
@@ -21,15 +21,16 @@ constexpr uint32_t kTidInPthread = 208;
 
 // Before 3.12 no shim marks the true end of a chain, so the last frame must show that it still
 // runs.
-bool has_stopped(const Memory& memory, const Layout& at, Address frame) {
+bool has_stopped(const Memory& memory, const Layout& layout, Address frame) {
   constexpr int8_t kExecuting = 0, kUnwinding = 2;
-  if (at.minor == 10) {
+  if (layout.minor == 10) {
     constexpr uint32_t kStateInFrame = 108;
     const auto state = memory.get<int8_t>(frame + kStateInFrame);
     return state != kExecuting && state != kUnwinding;
   }
   constexpr uint32_t kOwnedByGenerator = 1, kStateBeforeFrame = 5;
-  return at.minor == 11 && memory.get<uint8_t>(frame + at.frame.owner) == kOwnedByGenerator &&
+  return layout.minor == 11 &&
+         memory.get<uint8_t>(frame + layout.frame.owner) == kOwnedByGenerator &&
          memory.get<int8_t>(frame - kStateBeforeFrame) != kExecuting;
 }
 
@@ -51,29 +52,28 @@ const Objects& Process::objects() {
 std::vector<Address> Process::interpreters() {
   std::vector<Address> found;
   for (Address next = memory_.get(runtime_ + layout_.runtime.interpreters);
-       next && found.size() < kMostInterpreters;
-       next = memory_.get(next + layout_.interpreter.next))
+       next && found.size() < kMaxInterpreters; next = memory_.get(next + layout_.interpreter.next))
     found.push_back(next);
   return found;
 }
 
 std::vector<Thread> Process::threads() {
   cache_.clear();
-  const auto& at = layout_.thread;
+  const auto& offsets = layout_.thread;
   std::vector<Thread> found;
   for (const Address interpreter : interpreters()) {
     const Address holder = gil_holder(interpreter);
     Address state = memory_.get(interpreter + layout_.interpreter.threads);
-    for (uint32_t steps = 0; state && steps < kMostThreads; ++steps) {
-      if (memory_.get(state + at.interpreter) != interpreter) break;
-      const uint64_t pthread = memory_.get(state + at.pthread);
+    for (uint32_t steps = 0; state && steps < kMaxThreads; ++steps) {
+      if (memory_.get(state + offsets.interpreter) != interpreter) break;
+      const uint64_t pthread = memory_.get(state + offsets.pthread);
       if (const int32_t tid = tid_of(state, pthread); tid > 0)
         found.push_back({state, interpreter, pthread, tid, state == holder});
-      state = memory_.get(state + at.next);
+      state = memory_.get(state + offsets.next);
     }
   }
-  // The lists have the newest first. Before 3.12, a state whose thread has yet to start bears the
-  // ids of its maker. And a thread has a state in each interpreter that it has entered.
+  // The lists have the newest first. Before 3.12, a state whose thread has not started has the ids
+  // of its creator. And a thread has a state in each interpreter that it has entered.
   std::unordered_map<int32_t, size_t> places;
   std::vector<Thread> distinct;
   for (auto thread = found.rbegin(); thread != found.rend(); ++thread) {
@@ -121,7 +121,7 @@ bool Process::raw_stack(const Thread& thread, std::vector<RawFrame>& frames) {
       memory_.get(thread.state + layout_.thread.interpreter) != thread.interpreter)
     return false;
   const Address top = memory_.get(top_frame_slot(memory_, layout_, thread.state));
-  const bool is_whole = walk(memory_, layout_, top, kMostFrames, [&](const RawFrame& frame) {
+  const bool is_whole = walk(memory_, layout_, top, kMaxFrames, [&](const RawFrame& frame) {
     frames.push_back(frame);
     return frame.code != 0;
   });
@@ -130,27 +130,36 @@ bool Process::raw_stack(const Thread& thread, std::vector<RawFrame>& frames) {
   return frames.back().is_entry && !has_stopped(memory_, layout_, frames.back().address);
 }
 
-// The chain is read first and named afterwards, to give it the least time to change.
+// The chain is read first and symbolized afterwards, to give it the least time to change.
 bool Process::stack(const Thread& thread, std::vector<Frame>& frames) {
   frames.clear();
   if (!raw_stack(thread, raw_)) return false;
-  if (codes_.size() > kMostCodes) codes_.clear();
+  if (codes_.size() > kMaxCachedCodes) codes_.clear();
   const uint64_t now_ns = std::chrono::steady_clock::now().time_since_epoch().count();
-  const auto& at = layout_.thread;
-  Address cframe = at.cframe ? memory_.get(thread.state + at.cframe) : 0;
+  const auto& offsets = layout_.thread;
+  Address cframe = offsets.cframe ? memory_.get(thread.state + offsets.cframe) : 0;
   for (const RawFrame& raw : raw_) {
-    const Address on_stack = !raw.is_entry ? 0 : at.cframe ? cframe : raw.previous;
-    if (raw.is_entry && cframe) cframe = memory_.get(cframe + at.cframe_previous);
+    Address on_stack = 0;
+    if (raw.is_entry) on_stack = offsets.cframe ? cframe : raw.previous;
+    if (raw.is_entry && cframe) cframe = memory_.get(cframe + offsets.cframe_previous);
     Code* code = code_at(raw.code, now_ns);
-    if (!code) return frames.clear(), false;
+    if (!code) {
+      frames.clear();
+      return false;
+    }
     if (!code->function) {
-      if (raw.is_entry && !frames.empty())
-        frames.back().is_entry = true, frames.back().stack_address = on_stack;
+      if (raw.is_entry && !frames.empty()) {
+        frames.back().is_entry = true;
+        frames.back().stack_address = on_stack;
+      }
       continue;
     }
     const int64_t position = position_of(objects_, raw);
     // Else the frame's code and its instruction were read at different times.
-    if (position < -1 || position >= 1 << 24) return frames.clear(), false;
+    if (position < -1 || position >= 1 << 24) {
+      frames.clear();
+      return false;
+    }
     const auto [line, is_new] = code->lines.try_emplace(position);
     if (is_new) line->second = line_at(objects_, raw.code, position);
     frames.push_back({code->function, line->second, raw.is_entry, on_stack});
@@ -159,12 +168,12 @@ bool Process::stack(const Thread& thread, std::vector<Frame>& frames) {
 }
 
 Process::Code* Process::code_at(Address address, uint64_t now_ns) {
-  // From its type to its line table: what a code object keeps for life.
+  // From its type to its line table: the immutable part of a code object.
   char header[256];
   const size_t size = std::min<size_t>(layout_.code.lines + 8 - layout_.object.type, sizeof header);
   if (!memory_.read(address + layout_.object.type, header, size)) return nullptr;
   Code& code = codes_[address];
-  if (code.header == std::string_view(header, size) && now_ns - code.read_at_ns < kTrustCodeNs)
+  if (code.header == std::string_view(header, size) && now_ns - code.read_at_ns < kCodeCacheNs)
     return &code;
   Text name, file;
   if (!read_names(objects_, address, name, file)) return nullptr;

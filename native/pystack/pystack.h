@@ -35,7 +35,7 @@ struct Thread {
   bool holds_gil;    // when it was listed
 };
 
-// One thread at a time may use it. It is void after the process's next exec.
+// One thread at a time may use it. It is invalid after the process's next exec.
 class Process {
  public:
   // Null if `pid` has no Python that can be read, or none yet. Then `why_not` is empty, unless
@@ -44,10 +44,10 @@ class Process {
 
   const Layout& layout() const { return layout_; }
 
-  // Those of all interpreters. A Thread stays good for `stack` until it ends.
+  // Those of all interpreters. A Thread stays valid for `stack` until it ends.
   std::vector<Thread> threads();
-  // Innermost first. False if the thread has ended, or if it moved so that what was read makes no
-  // stack; then try again, or count it.
+  // Innermost first. False if the thread has ended, or if its stack changed during the read; then
+  // try again, or count it.
   bool stack(const Thread& thread, std::vector<Frame>& frames);
   // As of now. It costs one or two system calls.
   bool holds_gil(const Thread& thread);
@@ -56,7 +56,7 @@ class Process {
   // What the `threading` module calls each pthread.
   std::map<uint64_t, std::string> thread_names();
 
-  // For reading more than stacks. Each call forgets what was read before.
+  // For reading more than stacks. Each call clears the page cache.
   const Objects& objects();
   bool raw_stack(const Thread& thread, std::vector<RawFrame>& frames);
 

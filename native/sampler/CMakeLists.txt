@@ -13,6 +13,6 @@ if(NOT GPUTAP_WITH_SAMPLER)
 endif()
 
 gputap_add_library(sampler EXPORTS exports.map SOURCES
-  agreement.cpp events.cpp interpreter.cpp output.cpp overflow.cpp polling.cpp ring.cpp sampler.cpp target.cpp
-  tasks.cpp)
+  events.cpp interpreter.cpp output.cpp overflow.cpp
+  polling.cpp ring_buffer.cpp sampler.cpp stack_consistency.cpp target.cpp tasks.cpp)
 target_link_libraries(gputap_sampler PRIVATE pystack unwinder)

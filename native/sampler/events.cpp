@@ -15,22 +15,22 @@ namespace gputap::sampler {
 namespace {
 
 constexpr size_t kStackBytes = 32 << 10;
-// With its registers, and the record of a loss that may go before it.
+// With its registers, and the PERF_RECORD_LOST that may precede it.
 constexpr size_t kSampleBytes = kStackBytes + 512;
 // PERF_FORMAT_LOST, which came with Linux 6.0.
 constexpr uint64_t kFormatLost = 1 << 4;
-constexpr size_t kSmallestRing = 128 << 10, kUsualRing = 512 << 10, kLargestRing = 4 << 20;
-constexpr size_t kAllSharedRings = 256 << 20;
+constexpr size_t kMinRingBytes = 128 << 10, kDefaultRingBytes = 512 << 10, kMaxRingBytes = 4 << 20;
+constexpr size_t kMaxSharedRingBytes = 256 << 20;
 // How long we may be kept from reading before samples are lost.
 constexpr uint64_t kSlackNs = 200 * kMillisecond;
-constexpr uint64_t kShortestWakingPeriodNs = 3 * kMillisecond;
+constexpr uint64_t kMinWakeupPeriodNs = 3 * kMillisecond;
 // Opening an event interrupts the CPU on which its thread runs.
-constexpr size_t kMostInherited = 16384;
+constexpr size_t kMaxInherited = 16384;
 
 // `inherit_thread` came with Linux 5.13, after the headers of the oldest system that builds us.
-void keep_from_child_processes(perf_event_attr& attributes, bool is_kept) {
+void set_inherit_thread(perf_event_attr& attributes, bool threads_only) {
   auto* flags = &attributes.read_format + 1;
-  *flags = (*flags & ~(1ull << 35)) | uint64_t{is_kept} << 35;
+  *flags = (*flags & ~(1ull << 35)) | uint64_t{threads_only} << 35;
 }
 
 Descriptor open_event(const perf_event_attr& attributes, int tid, int cpu) {
@@ -38,7 +38,7 @@ Descriptor open_event(const perf_event_attr& attributes, int tid, int cpu) {
 }
 
 // The rest is for the collector's files and the libraries that we unwind through.
-size_t claim_descriptors() {
+size_t raise_descriptor_limit() {
   rlimit limit;
   getrlimit(RLIMIT_NOFILE, &limit);
   limit.rlim_cur = limit.rlim_max;
@@ -54,7 +54,7 @@ Subscription::~Subscription() {
   events_.rings_.erase(ring_.get());
 }
 
-bool Subscription::writes_to(const Ring* ring) const {
+bool Subscription::writes_to(const RingBuffer* ring) const {
   if (ring_) return ring == ring_.get();
   return std::any_of(events_.by_cpu_.begin(), events_.by_cpu_.end(),
                      [&](const auto& entry) { return entry.second.get() == ring; });
@@ -87,7 +87,7 @@ Events::Events(uint64_t period_ns, int epoll) : epoll_(epoll) {
   a.use_clockid = a.sample_id_all = a.exclude_hv = a.mmap = a.mmap2 = a.task = a.comm = 1;
   // Python's stack is read when we wake, and the sooner the likelier that it is still the same.
   // But waking us costs the program as much as the sample itself, so at high rates we set a timer.
-  a.wakeup_events = period_ns >= kShortestWakingPeriodNs;
+  a.wakeup_events = period_ns >= kMinWakeupPeriodNs;
   a.inherit = 1;
   probe();
 }
@@ -96,11 +96,11 @@ void Events::probe() {
   perf_event_attr& a = attributes_;
   a.disabled = 1;
   for (const bool is_user_only : {false, true}) {
-    for (const bool is_kept : {true, false}) {
+    for (const bool threads_only : {true, false}) {
       a.exclude_kernel = is_user_only;
-      keep_from_child_processes(a, is_kept);
-      refusal_ = open_event(a, 0, -1) ? 0 : errno;
-      if (refusal_) continue;
+      set_inherit_thread(a, threads_only);
+      open_error_ = open_event(a, 0, -1) ? 0 : errno;
+      if (open_error_) continue;
       a.read_format = kFormatLost;
       if (!open_event(a, 0, -1)) a.read_format = 0;
       a.disabled = 0;
@@ -110,13 +110,13 @@ void Events::probe() {
 }
 
 size_t Events::wanted_ring_size() const {
-  size_t size = kUsualRing;
-  while (size < kLargestRing && size / kStackBytes * period_ns() < kSlackNs) size *= 2;
+  size_t size = kDefaultRingBytes;
+  while (size < kMaxRingBytes && size / kStackBytes * period_ns() < kSlackNs) size *= 2;
   return size;
 }
 
-void Events::watch(Ring& ring) {
-  // By edge, since the event of a thread that has ended is ready for good.
+void Events::watch(RingBuffer& ring) {
+  // Edge-triggered, since the event of a thread that has ended is always ready.
   epoll_event interest{EPOLLIN | EPOLLET, {}};
   epoll_ctl(epoll_, EPOLL_CTL_ADD, ring.fd(), &interest);
   rings_.insert(&ring);
@@ -132,8 +132,11 @@ bool Events::map_shared_rings(size_t size) {
   for (int cpu = 0, count = sysconf(_SC_NPROCESSORS_CONF); cpu < count; ++cpu) {
     Descriptor event = open_event(owner, getpid(), cpu);
     if (!event && errno == ENODEV) continue;
-    std::unique_ptr<Ring> ring = event ? Ring::map(event, size) : nullptr;
-    if (!ring) return by_cpu_.clear(), false;
+    std::unique_ptr<RingBuffer> ring = event ? RingBuffer::map(event, size) : nullptr;
+    if (!ring) {
+      by_cpu_.clear();
+      return false;
+    }
     by_cpu_.emplace_back(cpu, std::move(ring));
   }
   return true;
@@ -142,70 +145,72 @@ bool Events::map_shared_rings(size_t size) {
 void Events::make_shared_rings() {
   const size_t cpus = sysconf(_SC_NPROCESSORS_CONF);
   size_t size = wanted_ring_size();
-  while (size > kUsualRing && size * cpus > kAllSharedRings) size /= 2;
-  while (size >= kSmallestRing && !map_shared_rings(size)) size /= 2;
+  while (size > kDefaultRingBytes && size * cpus > kMaxSharedRingBytes) size /= 2;
+  while (size >= kMinRingBytes && !map_shared_rings(size)) size /= 2;
   for (const auto& [cpu, ring] : by_cpu_) watch(*ring);
   spare_descriptors_ -= by_cpu_.size();
 }
 
 bool Events::can_inherit(size_t threads) {
-  if (!std::exchange(has_claimed_, true)) spare_descriptors_ = claim_descriptors();
-  // With room for the rings, and for threads that are born while we open the others' events.
+  if (!std::exchange(has_raised_limit_, true)) spare_descriptors_ = raise_descriptor_limit();
+  // With room for the rings, and for threads that are created while we open the others' events.
   const size_t needed = (threads + threads / 8 + 2) * sysconf(_SC_NPROCESSORS_CONF);
-  if (refusal_ || needed > std::min(spare_descriptors_, kMostInherited)) return false;
+  if (open_error_ || needed > std::min(spare_descriptors_, kMaxInherited)) return false;
   if (!std::exchange(has_tried_sharing_, true)) make_shared_rings();
   return !by_cpu_.empty();
 }
 
 std::unique_ptr<Subscription> Events::subscribe(int tid, bool is_inherited) {
-  auto made = std::make_unique<Subscription>(*this);
+  auto subscription = std::make_unique<Subscription>(*this);
   const auto fail = [&](int error) {
-    made.reset();
+    subscription.reset();
     errno = error;
     return nullptr;
   };
   const auto count = [&](int fd) {
-    ioctl(fd, PERF_EVENT_IOC_ID, &made->ids.emplace_back());
+    ioctl(fd, PERF_EVENT_IOC_ID, &subscription->ids.emplace_back());
     --spare_descriptors_;
   };
-  if (refusal_) return fail(refusal_);
+  if (open_error_) return fail(open_error_);
   if (spare_descriptors_ < (is_inherited ? by_cpu_.size() : 1)) return fail(EMFILE);
   if (is_inherited) {
     for (const auto& [cpu, ring] : by_cpu_) {
-      const Descriptor& event = made->descriptors_.emplace_back(open_event(attributes_, tid, cpu));
+      const Descriptor& event =
+          subscription->descriptors_.emplace_back(open_event(attributes_, tid, cpu));
       if (!event || ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, ring->fd()) != 0)
         return fail(errno);
       count(event.get());
     }
-    return made;
+    return subscription;
   }
-  perf_event_attr alone = attributes_;
-  alone.inherit = 0;
-  keep_from_child_processes(alone, false);
-  Descriptor event = open_event(alone, tid, -1);
+  perf_event_attr per_thread = attributes_;
+  per_thread.inherit = 0;
+  set_inherit_thread(per_thread, false);
+  Descriptor event = open_event(per_thread, tid, -1);
   if (!event) return fail(errno);
   // Small, since there are hundreds of them.
-  for (size_t size = wanted_ring_size() / 4; size >= kSmallestRing && !made->ring_; size /= 2)
-    made->ring_ = Ring::map(event, size);
-  if (!made->ring_) return fail(ENOMEM);
-  count(made->ring_->fd());
-  watch(*made->ring_);
-  return made;
+  for (size_t size = wanted_ring_size() / 4; size >= kMinRingBytes && !subscription->ring_;
+       size /= 2)
+    subscription->ring_ = RingBuffer::map(event, size);
+  if (!subscription->ring_) return fail(ENOMEM);
+  count(subscription->ring_->fd());
+  watch(*subscription->ring_);
+  return subscription;
 }
 
 const std::vector<Record>& Events::take() {
   // One limit for all rings, so that no sample comes before the mapping that it lies in.
   const uint64_t until = now();
   records_.clear();
-  for (Ring* ring : rings_) ring->take(until, records_);
+  for (RingBuffer* ring : rings_) ring->take(until, records_);
   std::stable_sort(records_.begin(), records_.end(),
                    [](const Record& a, const Record& b) { return a.time < b.time; });
   return records_;
 }
 
-std::vector<const Ring*> Events::release() {
-  std::vector<const Ring*> full;
-  for (Ring* ring : rings_)
+std::vector<const RingBuffer*> Events::release() {
+  std::vector<const RingBuffer*> full;
+  for (RingBuffer* ring : rings_)
     if (ring->release() < kSampleBytes) full.push_back(ring);
   return full;
 }

@@ -7,17 +7,17 @@ namespace gputap::sampler {
 constexpr int kTries = 3;
 
 std::string Interpreter::search(int pid) {
-  std::string why_not;
-  process_ = pystack::Process::find(pid, why_not);
-  return why_not;
+  std::string reason;
+  process_ = pystack::Process::find(pid, reason);
+  return reason;
 }
 
-void Interpreter::forget() {
+void Interpreter::reset() {
   if (process_) before_exec_.push_back(std::move(process_));
   threads_.clear();
 }
 
-// Every sample of a thread with no Python asks for this, so it may take a twentieth of our time.
+// Every sample of a thread with no Python asks for this, so it is limited to 5% of our time.
 bool Interpreter::list_threads() {
   const uint64_t start = now();
   if (start < next_listing_) return false;
@@ -42,8 +42,8 @@ void Interpreter::read(int own_tid, Sample& sample) {
   if (!process_->layout().is_free_threaded) sample.flags |= Flags::kHasGil;
   if (read_known()) return;
   const bool was_known = threads_.count(own_tid);
-  if (list_threads() ? threads_.count(own_tid) && !read_known() : was_known)
-    sample.flags |= Flags::kPythonMissed;
+  const bool is_missed = list_threads() ? threads_.count(own_tid) && !read_known() : was_known;
+  if (is_missed) sample.flags |= Flags::kPythonMissed;
 }
 
 bool Interpreter::is_gil(int own_tid, uint64_t futex) {

@@ -1,4 +1,4 @@
-// The Python in a process, if it has one now. It may come late, and goes with an exec.
+// The CPython interpreter of a process, if any. It may be loaded late, and is gone after an exec.
 #pragma once
 
 #include "sampler/sample.h"
@@ -9,7 +9,7 @@ class Interpreter {
  public:
   // Returns why its Python cannot be read, if it has one.
   std::string search(int pid);
-  void forget();
+  void reset();
   bool is_found() const { return process_ != nullptr; }
 
   // Sets the Python frames of `sample`, and its flags about them and the GIL.

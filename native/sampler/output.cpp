@@ -7,7 +7,7 @@
 namespace gputap::sampler {
 namespace {
 
-constexpr uint64_t kFileBytes = 16 << 20, kFilesPerWindow = 10, kLongestTail = 32 << 10;
+constexpr uint64_t kFileBytes = 16 << 20, kFilesPerWindow = 10, kMaxTailBytes = 32 << 10;
 
 }  // namespace
 
@@ -18,7 +18,7 @@ size_t Output::HashNode::operator()(const Node& node) const {
 
 template <class Record>
 void Output::append(Record record, std::string_view tail) {
-  tail = tail.substr(0, kLongestTail);
+  tail = tail.substr(0, kMaxTailBytes);
   record.header.size += tail.size();
   pending_.append(reinterpret_cast<const char*>(&record), sizeof record).append(tail);
   pending_.append(-pending_.size() % wire::kRecordAlignment, 0);
@@ -113,12 +113,18 @@ void Output::write_pending() {
     const std::string path =
         folder_ + "/samples-cpu-" + std::to_string(1'000'000'000 + file_count_++);
     current_ = Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-    if (!current_) return void(error_ = errno);
+    if (!current_) {
+      error_ = errno;
+      return;
+    }
     files_.push_back({path, now(), 0});
   }
   for (std::string_view rest = pending_; !rest.empty();) {
     const ssize_t written = write(current_.get(), rest.data(), rest.size());
-    if (written < 0) return void(error_ = errno);
+    if (written < 0) {
+      error_ = errno;
+      return;
+    }
     rest.remove_prefix(written);
     files_.back().size += written;
     size_ += written;

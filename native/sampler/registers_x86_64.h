@@ -1,4 +1,4 @@
-// The registers that a sample brings.
+// The registers that a sample records.
 #pragma once
 
 #include <asm/perf_regs.h>

@@ -17,11 +17,11 @@ struct Sample {
 
 // The index of the native frame that holds a stack address. The size of the outermost is not known.
 inline std::optional<size_t> frame_holding(const unwind::Stack& stack, uint64_t address) {
-  // More is the gap between a signal handler's own stack and the thread's.
-  constexpr uint64_t kLargestFrame = 1 << 20;
+  // Anything larger is the gap between a signal's alternate stack and the thread's stack.
+  constexpr uint64_t kMaxFrameBytes = 1 << 20;
   for (size_t i = 1; i < stack.frames.size(); ++i) {
     const uint64_t start = stack.frames[i - 1].stack_pointer, end = stack.frames[i].stack_pointer;
-    if (start <= address && address < end && end - start <= kLargestFrame) return i - 1;
+    if (start <= address && address < end && end - start <= kMaxFrameBytes) return i - 1;
   }
   return std::nullopt;
 }

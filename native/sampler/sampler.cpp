@@ -23,30 +23,31 @@ namespace {
 
 constexpr uint64_t kFlushPeriodNs = kSecond / 5;
 // Waits are long or many, so they need no higher rate than this.
-constexpr uint64_t kShortestWaitPeriodNs = 10 * kMillisecond;
-// The kernel's timer cannot jitter. An odd period keeps it out of step with a program's round one;
-// it is the shorter, since programs overshoot theirs.
-constexpr double kDetuning = 0.98371;
+constexpr uint64_t kMinWaitPeriodNs = 10 * kMillisecond;
+// The kernel's timer cannot jitter. An odd period avoids lockstep with a program's round one. It is
+// shorter rather than longer, since programs overshoot theirs.
+constexpr double kPeriodSkew = 0.98371;
 // Waking us can cost the program more than its sample does. So from this long before one is due we
-// sleep by the clock, which leaves the kernel nobody to wake.
-constexpr uint64_t kNapNs = 250'000;
+// sleep on a timer instead of in epoll, so the kernel has no waiter to wake.
+constexpr uint64_t kTimerSleepNs = 250'000;
 
-// Never closed: names are read through these descriptors when the spools are ingested.
+// Never closed: symbols are read through these descriptors when the spools are ingested.
 unwind::CodeFiles& code_files() {
   static auto* files = new unwind::CodeFiles;
   return *files;
 }
 
-// Since Linux 6.12, a thread that asks for short turns gets a CPU sooner when it wakes.
-void ask_for_prompt_wakeups() {
+// Since Linux 6.12, a thread that asks for a short time slice gets a CPU sooner when it wakes.
+void request_low_wakeup_latency() {
   struct {
     uint32_t size, policy;
     uint64_t flags;
     int32_t nice;
     uint32_t priority;
     uint64_t runtime, deadline, period;
-  } wish{sizeof wish, SCHED_OTHER, 0, getpriority(PRIO_PROCESS, 0), 0, kMillisecond / 10, 0, 0};
-  syscall(SYS_sched_setattr, 0, &wish, 0);
+  } attributes{sizeof attributes, SCHED_OTHER, 0, getpriority(PRIO_PROCESS, 0), 0,
+               kMillisecond / 10, 0,           0};
+  syscall(SYS_sched_setattr, 0, &attributes, 0);
   prctl(PR_SET_TIMERSLACK, 1);
 }
 
@@ -55,7 +56,7 @@ timespec as_timespec(uint64_t time) { return {time_t(time / kSecond), long(time 
 class Sampler {
  public:
   Sampler(double hertz, uint64_t window_ns)
-      : events(kSecond / hertz * kDetuning, epoll_.get()), window_ns_(window_ns) {
+      : events(kSecond / hertz * kPeriodSkew, epoll_.get()), window_ns_(window_ns) {
     epoll_event interest{EPOLLIN | EPOLLET, {}};
     epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, timer_.get(), &interest);
     sigset_t all, before;
@@ -77,7 +78,10 @@ class Sampler {
   void watch(int pid, const char* folder) {
     const std::lock_guard lock(mutex_);
     targets_[pid] = std::make_unique<Target>(pid, events, code_files(), Output(folder, window_ns_));
-    if (targets_.size() == 1) wake_at(next_poll_ = now());
+    if (targets_.size() == 1) {
+      next_poll_ = now();
+      wake_at(next_poll_);
+    }
   }
 
   uint64_t size(int pid) {
@@ -98,7 +102,7 @@ class Sampler {
  private:
   void run() {
     pthread_setname_np(pthread_self(), "gputap-sampler");
-    ask_for_prompt_wakeups();
+    request_low_wakeup_latency();
     for (epoll_event ready[64];;) {
       epoll_wait(epoll_.get(), ready, std::size(ready), -1);
       std::unique_lock lock(mutex_);
@@ -108,8 +112,8 @@ class Sampler {
       const uint64_t time = now(), due = pacer_.due(time);
       if (!events.wakes_for_each()) {
         wake_at(is_paced() ? std::min(next_poll_, pacer_.next(time)) : next_poll_);
-      } else if (due - kNapNs > time) {
-        wake_at(std::min(next_poll_, due - kNapNs));
+      } else if (due - kTimerSleepNs > time) {
+        wake_at(std::min(next_poll_, due - kTimerSleepNs));
       } else {
         wake_at(next_poll_);
         lock.unlock();
@@ -120,7 +124,7 @@ class Sampler {
   }
 
   bool is_paced() const {
-    return !events.refusal() && !events.wakes_for_each() &&
+    return !events.open_error() && !events.wakes_for_each() &&
            std::any_of(targets_.begin(), targets_.end(),
                        [](const auto& entry) { return entry.second->has_python(); });
   }
@@ -128,20 +132,20 @@ class Sampler {
   void drain() {
     const bool is_pacing = events.wakes_for_each() || is_paced();
     for (const Record& record : events.take()) {
-      if (is_pacing && record.header->type == PERF_RECORD_SAMPLE) pacer_.saw_sample(record.time);
+      if (is_pacing && record.header->type == PERF_RECORD_SAMPLE) pacer_.on_sample(record.time);
       if (record.header->type == PERF_RECORD_LOST) {
         const std::vector<Target*> writers = writers_of(record.ring);
-        for (Target* target : writers) target->notice_lost(record, writers.size() == 1);
+        for (Target* target : writers) target->on_lost_record(record, writers.size() == 1);
         continue;
       }
       for (const auto& [pid, target] : targets_)
         if (target->owns(record.event)) target->handle(record);
     }
-    for (const Ring* full : events.release())
-      for (Target* target : writers_of(full)) target->notice_full_ring();
+    for (const RingBuffer* full : events.release())
+      for (Target* target : writers_of(full)) target->on_full_ring();
   }
 
-  std::vector<Target*> writers_of(const Ring* ring) const {
+  std::vector<Target*> writers_of(const RingBuffer* ring) const {
     std::vector<Target*> found;
     for (const auto& [pid, target] : targets_)
       if (target->writes_to(ring)) found.push_back(target.get());
@@ -149,10 +153,10 @@ class Sampler {
   }
 
   uint64_t poll_interval() const {
-    const bool stands_in = std::any_of(targets_.begin(), targets_.end(), [](const auto& entry) {
+    const bool is_fallback = std::any_of(targets_.begin(), targets_.end(), [](const auto& entry) {
       return entry.second->has_unsampled_threads();
     });
-    return std::max(events.period_ns(), stands_in ? 0 : kShortestWaitPeriodNs);
+    return std::max(events.period_ns(), is_fallback ? 0 : kMinWaitPeriodNs);
   }
 
   void poll() {
@@ -201,10 +205,10 @@ GPUTAP_EXPORT Sampler* gputap_sampler_open(double hertz, uint64_t window_ns) {
   return new Sampler(hertz, window_ns);
 }
 
-GPUTAP_EXPORT int gputap_sampler_refusal(Sampler* sampler) { return sampler->events.refusal(); }
+GPUTAP_EXPORT int gputap_sampler_refusal(Sampler* sampler) { return sampler->events.open_error(); }
 
 GPUTAP_EXPORT bool gputap_sampler_sees_kernel(Sampler* sampler) {
-  return sampler->events.sees_kernel();
+  return sampler->events.samples_kernel();
 }
 
 GPUTAP_EXPORT void gputap_sampler_watch(Sampler* sampler, int pid, const char* folder) {

@@ -8,7 +8,7 @@
 namespace gputap::sampler {
 namespace {
 
-constexpr int kMostListings = 8;
+constexpr int kMaxListings = 8;
 // Later than this, a thread that now waits may have gone far from where it ran.
 constexpr uint64_t kPromptNs = kMillisecond / 5;
 constexpr uint64_t kStaleNs = 100 * kMillisecond;
@@ -54,13 +54,13 @@ Target::Target(int pid, Events& events, unwind::CodeFiles& files, Output out)
       started_(now()) {
   subscribe_all();
   if (!threads_.empty()) unwinder_.read_mappings(threads_.begin()->first);
-  survey(now());
+  rescan(now());
 }
 
 void Target::subscribe_all() {
   is_inherited_ = events_.can_inherit(tasks_.list().size());
-  // A thread may be born to one that has no events yet.
-  for (int listing = 0; listing < kMostListings; ++listing) {
+  // A thread that has no events yet may create another.
+  for (int listing = 0; listing < kMaxListings; ++listing) {
     std::vector<std::pair<uint64_t, int>> found;
     for (const int tid : tasks_.list())
       if (const auto status = threads_.count(tid) ? std::nullopt : tasks_.status(tid))
@@ -68,30 +68,34 @@ void Target::subscribe_all() {
     if (found.empty()) break;
     // The busiest first, in case there is not enough for all.
     std::stable_sort(found.begin(), found.end(), [](auto a, auto b) { return a.first > b.first; });
-    for (const auto& [ticks, tid] : found) subscribe(tid, meet(tid, 0));
+    for (const auto& [ticks, tid] : found) subscribe(tid, add_thread(tid, 0));
   }
 }
 
 void Target::subscribe(int tid, Thread& thread) {
-  std::unique_ptr<Subscription> made = events_.subscribe(tid, is_inherited_);
-  if (!(thread.has_events = made != nullptr)) {
-    if (errno != ESRCH && !events_.refusal())
+  std::unique_ptr<Subscription> subscription = events_.subscribe(tid, is_inherited_);
+  thread.has_events = subscription != nullptr;
+  if (!thread.has_events) {
+    if (errno != ESRCH && !events_.open_error())
       output.lose("threads_without_native_stacks", explain(errno));
     return;
   }
-  event_ids_.insert(made->ids.begin(), made->ids.end());
-  (is_inherited_ ? inherited_.emplace_back() : thread.subscription) = std::move(made);
+  event_ids_.insert(subscription->ids.begin(), subscription->ids.end());
+  if (is_inherited_)
+    inherited_.push_back(std::move(subscription));
+  else
+    thread.subscription = std::move(subscription);
 }
 
-Target::Thread& Target::meet(int tid, uint64_t born) {
+Target::Thread& Target::add_thread(int tid, uint64_t created_ns) {
   const auto [found, is_new] = threads_.try_emplace(tid);
   Thread& thread = found->second;
   if (!is_new) return thread;
   thread.own_id = tasks_.own_id(tid);
-  thread.born = born;
-  thread.polled = thread.moved = thread.queued_since = born ? born : now();
-  if (!born) {
-    thread.schedule = tasks_.schedule(tid);
+  thread.created_ns = created_ns;
+  thread.polled_ns = thread.last_ran_ns = thread.queued_since = created_ns ? created_ns : now();
+  if (!created_ns) {
+    thread.schedstat = tasks_.schedstat(tid);
     if (const auto status = tasks_.status(tid)) thread.name = status->name;
   }
   return thread;
@@ -103,9 +107,9 @@ void Target::end(int tid, uint64_t time) {
   Thread& thread = found->second;
   write_wait(thread);
   write_queued(thread);
-  output.add_thread(thread.own_id, thread.born, time, thread.name);
-  // Records in hand may lie in its ring.
-  if (thread.subscription) of_ended_threads_.push_back(std::move(thread.subscription));
+  output.add_thread(thread.own_id, thread.created_ns, time, thread.name);
+  // Records that are being processed may be in its ring.
+  if (thread.subscription) retired_.push_back(std::move(thread.subscription));
   threads_.erase(found);
 }
 
@@ -123,14 +127,15 @@ void Target::handle(const Record& record) {
   } else if (type == PERF_RECORD_COMM) {
     const auto& named = as<NameRecord>(record);
     if (threads_.count(named.tid)) threads_[named.tid].name = named.name;
-    if (record.header->misc & PERF_RECORD_MISC_COMM_EXEC) next_survey_ = 0;
+    if (record.header->misc & PERF_RECORD_MISC_COMM_EXEC) next_rescan_ = 0;
   } else if (type == PERF_RECORD_EXIT) {
     end(task.tid, record.time);
   } else if (type == PERF_RECORD_FORK) {
     const bool is_new = !threads_.count(task.tid);
-    Thread& thread = meet(task.tid, record.time);
+    Thread& thread = add_thread(task.tid, record.time);
     if (is_new && threads_.count(task.parent_tid)) thread.name = threads_[task.parent_tid].name;
-    output.add_thread(thread.own_id, thread.born = record.time, 0, "");
+    thread.created_ns = record.time;
+    output.add_thread(thread.own_id, thread.created_ns, 0, "");
     thread.has_events |= is_inherited_;
     if (is_new && !is_inherited_) subscribe(task.tid, thread);
   }
@@ -143,20 +148,20 @@ void Target::handle_sample(const Record& record) {
   const auto found = threads_.find(tid);
   if (found == threads_.end() && !tasks_.status(tid))
     return output.lose("cpu_samples_outside_threads", "their thread had ended");
-  Thread& thread = found == threads_.end() ? meet(tid, 0) : found->second;
+  Thread& thread = found == threads_.end() ? add_thread(tid, 0) : found->second;
   if (thread.event_by_ring.try_emplace(record.ring, record.event).first->second != record.event)
     return;
   thread.has_events = true;
-  thread.moved = record.time;
+  thread.last_ran_ns = record.time;
 
   unwind::Registers registers;
   const uint64_t* next = &start.register_abi + 1;
   if (start.register_abi != PERF_SAMPLE_REGS_ABI_NONE)
     for (const unsigned number : kSampledRegisters) registers.set(number, *next++);
-  // The room for the stack, the stack, and how much of the room it fills.
-  const uint64_t room = *next++;
+  // PERF_SAMPLE_STACK_USER: size, data, dyn_size.
+  const uint64_t capacity = *next++;
   unwind::StackCopy stack(registers[unwind::kStackPointer].value_or(0),
-                          reinterpret_cast<const char*>(next), room ? next[room / 8] : 0);
+                          reinterpret_cast<const char*>(next), capacity ? next[capacity / 8] : 0);
 
   sample_.time = record.time;
   sample_.weight_ns = events_.period_ns();
@@ -176,17 +181,17 @@ void Target::read_python(int tid, const Thread& thread, unwind::Memory& sampled)
   if (sample_.python.empty()) return;
   const uint64_t delay = now() - sample_.time;
   after_.read(tid, sample_.native);
-  sample_.flags |= before_.agreement(sample_, sampled) & after_.agreement(sample_, sampled);
+  sample_.flags |= before_.consistency(sample_, sampled) & after_.consistency(sample_, sampled);
 
   if (sample_.flags & Flags::kLeafAgrees) return;
   // Even a stack that has moved on is a fair sample of where Python runs, while it runs.
-  if (delay < kPromptNs || (delay < kStaleNs && is_still_there(tid, thread))) return;
+  if (delay < kPromptNs || (delay < kStaleNs && is_running_or_wants_gil(tid, thread))) return;
   sample_.python.clear();
   sample_.flags = (sample_.flags & (Flags::kIsRunning | Flags::kInKernel)) | Flags::kPythonMissed;
 }
 
 // One that waits for the GIL stopped where it was running.
-bool Target::is_still_there(int tid, const Thread& thread) {
+bool Target::is_running_or_wants_gil(int tid, const Thread& thread) {
   const std::optional<Blocked> blocked = tasks_.blocked(tid);
   return !blocked || interpreter_.is_gil(thread.own_id, blocked->futex);
 }

@@ -62,10 +62,10 @@ std::optional<Status> Tasks::status(int tid) const {
   return Status{text.substr(open + 1, close - open - 1), state == 'R', user + system};
 }
 
-Schedule Tasks::schedule(int tid) const {
-  Schedule found;
+SchedStat Tasks::schedstat(int tid) const {
+  SchedStat found;
   std::sscanf(read(tid, "schedstat").c_str(), "%" SCNu64 " %" SCNu64 " %" SCNu64, &found.running_ns,
-              &found.queued_ns, &found.turns);
+              &found.queued_ns, &found.timeslices);
   return found;
 }
 

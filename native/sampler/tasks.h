@@ -17,13 +17,13 @@ struct Status {
   uint64_t cpu_ticks;
 };
 
-// While these stay the same, a thread that was waiting has not moved.
-struct Schedule {
-  uint64_t running_ns = 0, queued_ns = 0, turns = 0;
+// From schedstat. While these stay the same, a sleeping thread has not run.
+struct SchedStat {
+  uint64_t running_ns = 0, queued_ns = 0, timeslices = 0;
 
   // A kernel that keeps no such statistics gives only zeros.
-  bool is_still(const Schedule& before) const {
-    return turns && turns == before.turns && running_ns == before.running_ns;
+  bool is_unchanged(const SchedStat& before) const {
+    return timeslices && timeslices == before.timeslices && running_ns == before.running_ns;
   }
 };
 
@@ -45,7 +45,7 @@ class Tasks {
   int own_id(int tid) const;
   // None if the thread has ended.
   std::optional<Status> status(int tid) const;
-  Schedule schedule(int tid) const;
+  SchedStat schedstat(int tid) const;
   // None if it is running, or if we may not trace it.
   std::optional<Blocked> blocked(int tid) const;
 
@@ -53,7 +53,7 @@ class Tasks {
   std::string read(int tid, const char* name) const;
   int read_own_id(int tid) const;
 
-  Descriptor folder_;  // which never comes to mean another process
+  Descriptor folder_;  // immune to the reuse of its pid
   bool is_nested_;
 };
 

@@ -18,7 +18,7 @@ int64_t modified(const struct stat& status) {
   return status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
 }
 
-// The kernel gives every process the same one, so ours serves.
+// Every process has the same vDSO, so we read our own.
 int copy_vdso() {
   const auto* header = reinterpret_cast<const Elf64_Ehdr*>(getauxval(AT_SYSINFO_EHDR));
   const int fd = header ? memfd_create("vdso", MFD_CLOEXEC) : -1;
@@ -28,7 +28,7 @@ int copy_vdso() {
   return -1;
 }
 
-// A name under which we can open the very file that is mapped, or none.
+// A path that opens exactly the mapped file, or none.
 std::string reachable(int tid, const Mapping& mapping, struct stat* status) {
   if (mapping.path.empty() || mapping.path[0] != '/' || !mapping.inode) return {};
   const std::string process = "/proc/" + std::to_string(tid);
@@ -41,7 +41,7 @@ std::string reachable(int tid, const Mapping& mapping, struct stat* status) {
   for (const std::string& name : {inside, process + "/exe", process + span, mapping.path})
     if (is_file(name) && status->st_ino == mapping.inode && access(name.c_str(), R_OK) == 0)
       return name;
-  // An overlay may show another inode than the mapping's.
+  // overlayfs may report a different inode from the mapping's.
   struct statfs system;
   const bool is_overlay =
       statfs(inside.c_str(), &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
@@ -56,16 +56,16 @@ CodeFile::CodeFile(std::string name, int descriptor) : path(std::move(name)), fd
   size = status.st_size;
   modified_ns = modified(status);
   elf_version(EV_CURRENT);
-  // Not mapped: if someone cut the file short, we would die of SIGBUS.
+  // Not mapped: if someone truncated the file, we would die of SIGBUS.
   elf_ = elf_begin(fd, ELF_C_READ, nullptr);
   GElf_Phdr segment;
   for (int i = 0; elf_ && gelf_getphdr(elf_, i, &segment); ++i)
     if (segment.p_type == PT_LOAD && segment.p_flags & PF_X) segments_.push_back(segment);
-  if (elf_) tables_ = dwarf_getcfi_elf(elf_);
+  if (elf_) cfi_ = dwarf_getcfi_elf(elf_);
 }
 
 CodeFile::~CodeFile() {
-  if (tables_) dwarf_cfi_end(tables_);
+  if (cfi_) dwarf_cfi_end(cfi_);
   if (elf_) elf_end(elf_);
   if (fd >= 0) close(fd);
 }
@@ -78,9 +78,9 @@ uint64_t CodeFile::address_of(uint64_t offset) const {
 }
 
 const Rule* CodeFile::rule_at(uint64_t address) {
-  if (!tables_) return nullptr;
+  if (!cfi_) return nullptr;
   const auto [found, is_new] = rules_.try_emplace(address);
-  if (is_new) found->second = Rule::find(tables_, address);
+  if (is_new) found->second = Rule::find(cfi_, address);
   return found->second ? &*found->second : nullptr;
 }
 

@@ -25,19 +25,19 @@ class CodeFile {
   ~CodeFile();
   CodeFile(const CodeFile&) = delete;
 
-  // The address that the file's own tables give to a byte of it.
+  // Translates a file offset to an ELF virtual address.
   uint64_t address_of(uint64_t offset) const;
   const Rule* rule_at(uint64_t address);
 
   const std::string path;  // as the process knows it
-  // Stays open, so that names can be read even if the file is deleted or its container ends.
+  // Stays open, so that it can be symbolized even if the file is deleted or its container ends.
   const int fd;
   uint64_t size = 0;
   int64_t modified_ns = 0;
 
  private:
   Elf* elf_ = nullptr;
-  Dwarf_CFI* tables_ = nullptr;
+  Dwarf_CFI* cfi_ = nullptr;
   std::vector<GElf_Phdr> segments_;
   std::unordered_map<uint64_t, std::optional<Rule>> rules_;
 };

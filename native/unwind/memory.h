@@ -17,7 +17,7 @@ class Memory {
   ~Memory() = default;
 };
 
-// Bytes that lay at `start`.
+// A copy of the stack from the address `start`.
 class StackCopy final : public Memory {
  public:
   StackCopy(uint64_t start, const char* bytes, uint64_t size)
@@ -35,16 +35,17 @@ class StackCopy final : public Memory {
   const char* bytes_;
 };
 
-// A running process's memory, read without stopping it. It keeps the last page that it read.
+// A running process's memory, read without stopping it. It caches one page.
 class LiveMemory final : public Memory {
  public:
   explicit LiveMemory(int tid) : tid_(tid) {}
 
   std::optional<uint64_t> word(uint64_t address) override {
     if (const uint64_t page = address & -sizeof bytes_; page != page_) {
-      const iovec ours{bytes_, sizeof bytes_}, theirs{reinterpret_cast<void*>(page), sizeof bytes_};
+      const iovec local{bytes_, sizeof bytes_},
+          remote{reinterpret_cast<void*>(page), sizeof bytes_};
       page_ = page;
-      size_ = process_vm_readv(tid_, &ours, 1, &theirs, 1, 0) > 0 ? sizeof bytes_ : 0;
+      size_ = process_vm_readv(tid_, &local, 1, &remote, 1, 0) > 0 ? sizeof bytes_ : 0;
     }
     return StackCopy(page_, bytes_, size_).word(address);
   }

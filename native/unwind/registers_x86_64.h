@@ -7,8 +7,8 @@
 namespace gputap::unwind {
 
 constexpr unsigned kFramePointer = 6, kStackPointer = 7, kProgramCounter = 16, kRegisters = 17;
-// rbx, rbp and r12 to r15: a function leaves these as it found them.
-constexpr uint32_t kPreserved = 1 << 3 | 1 << 6 | 0xf << 12;
+// rbx, rbp and r12 to r15: the callee-saved registers.
+constexpr uint32_t kCalleeSaved = 1 << 3 | 1 << 6 | 0xf << 12;
 constexpr unsigned kRestored[] = {3, 6, 12, 13, 14, 15, kProgramCounter};
 
 class Registers {

@@ -29,9 +29,9 @@ std::optional<uint64_t> combine(uint8_t code, int64_t left, int64_t right) {
 
 }  // namespace
 
-std::optional<Rule> Rule::find(Dwarf_CFI* tables, uint64_t address) {
+std::optional<Rule> Rule::find(Dwarf_CFI* cfi, uint64_t address) {
   Dwarf_Frame* frame;
-  if (!tables || dwarf_cfi_addrframe(tables, address, &frame) != 0) return std::nullopt;
+  if (!cfi || dwarf_cfi_addrframe(cfi, address, &frame) != 0) return std::nullopt;
   const std::unique_ptr<void, void (*)(void*)> owner(frame, std::free);
   Dwarf_Op room[3], *steps;
   size_t count;
@@ -46,7 +46,7 @@ std::optional<Rule> Rule::find(Dwarf_CFI* tables, uint64_t address) {
   if (dwarf_frame_info(frame, nullptr, nullptr, &rule.returns_from_signal) != kProgramCounter ||
       dwarf_frame_cfa(frame, &steps, &count) != 0 || count == 0)
     return std::nullopt;
-  rule.frame_ = copied();
+  rule.cfa_ = copied();
   for (unsigned number = 0; number < kRegisters; ++number) {
     if (number == kStackPointer || dwarf_frame_register(frame, number, room, &steps, &count) != 0)
       continue;
@@ -66,7 +66,7 @@ std::optional<Rule> Rule::find(Dwarf_CFI* tables, uint64_t address) {
 const Rule& Rule::by_frame_pointer() {
   static const Rule rule = [] {
     Rule made;
-    made.frame_ = {{DW_OP_bregx, kFramePointer, 16}};
+    made.cfa_ = {{DW_OP_bregx, kFramePointer, 16}};
     made.saved_ = {{kFramePointer, {{DW_OP_bregx, kFramePointer, 0}}, true},
                    {kProgramCounter, {{DW_OP_bregx, kFramePointer, 8}}, true}};
     return made;
@@ -75,21 +75,22 @@ const Rule& Rule::by_frame_pointer() {
 }
 
 Registers Rule::caller(const Registers& registers, Memory& memory) const {
-  const std::optional<uint64_t> frame = evaluate(frame_, registers, std::nullopt, memory);
+  const std::optional<uint64_t> frame = evaluate(cfa_, registers, std::nullopt, memory);
   Registers found = registers;
-  found.keep_only(kPreserved);
+  found.keep_only(kCalleeSaved);
   found.set(kStackPointer, frame);
-  for (const auto& [number, expression, gives_place] : saved_) {
+  for (const auto& [number, expression, gives_address] : saved_) {
     const std::optional<uint64_t> result = evaluate(expression, registers, frame, memory);
-    const uint64_t place = gives_place ? result.value_or(0) : 0;
+    const uint64_t place = gives_address ? result.value_or(0) : 0;
     const std::optional<uint64_t> value = place ? memory.word(place) : result;
     // After an epilogue's `pop`, tables still name the slot, which is then below a stack's copy.
-    if (value || !(kPreserved >> number & 1)) found.set(number, value, place);
+    if (value || !(kCalleeSaved >> number & 1)) found.set(number, value, place);
   }
   return found;
 }
 
-// Knows the operations that compilers, linkers and hand-written assembly use in unwind tables.
+// Evaluates the DWARF operations that compilers, linkers and hand-written assembly use in unwind
+// tables.
 std::optional<uint64_t> Rule::evaluate(const Expression& expression, const Registers& registers,
                                        std::optional<uint64_t> frame, Memory& memory) {
   uint64_t stack[8];

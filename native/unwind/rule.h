@@ -1,4 +1,4 @@
-// How to find a caller's registers from one address, as the unwind tables say.
+// The DWARF call frame information (CFI) for one address: how to find the caller's registers.
 #pragma once
 
 #include <elfutils/libdw.h>
@@ -10,11 +10,11 @@
 
 namespace gputap::unwind {
 
-// libdw takes microseconds to find a rule, and applying one takes nanoseconds, so we keep them.
+// libdw takes microseconds to find a rule, and applying one takes nanoseconds, so rules are cached.
 class Rule {
  public:
-  static std::optional<Rule> find(Dwarf_CFI* tables, uint64_t address);
-  // For code with no tables, such as a JIT compiler's.
+  static std::optional<Rule> find(Dwarf_CFI* cfi, uint64_t address);
+  // For code with no CFI, such as a JIT compiler's.
   static const Rule& by_frame_pointer();
 
   // What cannot be recovered is unknown in the result.
@@ -36,10 +36,10 @@ class Rule {
   struct Saved {
     unsigned number;
     Expression expression;
-    bool gives_place;  // and not the value itself
+    bool gives_address;  // and not the value itself
   };
 
-  Expression frame_;
+  Expression cfa_;
   std::vector<Saved> saved_;
 };
 

@@ -1,4 +1,4 @@
-// Turns a thread's registers and stack into the places in code that led there. It needs no frame
+// Turns a thread's registers and stack into a call stack. It needs no frame
 // pointers, and nothing from the process but its files.
 #pragma once
 
@@ -10,9 +10,9 @@ namespace gputap::unwind {
 
 struct Frame {
   CodeFile* file;    // null outside any mapping that we know
-  uint64_t address;  // in the file's own terms; of a caller, inside its call instruction
+  uint64_t address;  // an ELF virtual address; for a caller, inside its call instruction
   uint64_t stack_pointer;
-  // Where callees keep its return address and its registers, or zero.
+  // Where callees saved its return address and its registers, or zero.
   std::array<uint64_t, std::size(kRestored)> saved_at;
 };
 
@@ -37,7 +37,7 @@ class Unwinder {
  private:
   struct Mapped {
     Mapping mapping;
-    CodeFile* file;  // opened when first met
+    CodeFile* file;  // opened on first use
   };
 
   Mapped* find(uint64_t address);

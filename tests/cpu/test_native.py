@@ -77,7 +77,7 @@ def test_a_stack_deeper_than_the_copy_is_marked_and_counted(recording):
     assert losses(recording[0])["cpu_stacks_cut"] >= len(cut)
 
 
-def test_libraries_that_take_turns_at_one_address_keep_their_samples(recording):
+def test_libraries_that_reuse_one_address_keep_their_samples(recording):
     database, answers = recording
     assert len(set(answers[-4:])) == 1
     found = under("in_plugin", samples(database))

@@ -58,7 +58,7 @@ def test_python_frames_lie_between_the_native_ones(recording):
         assert "_PyEval_EvalFrameDefault" not in sample.names
 
 
-def test_stacks_of_different_moments_are_kept_apart_and_counted(recording):
+def test_stacks_of_different_moments_are_stored_separately_and_counted(recording):
     found = samples(recording)
     first, second = under("calls_first", found), under("calls_second", found)
     crossed = under("in_second", first) + under("in_first", second)

@@ -18,7 +18,7 @@ def sleeps(pid):
 
 @pytest.fixture
 def start():
-    """Starts stuck.c or stuck.py, and waits until all but `awake` threads have come to rest."""
+    """Starts stuck.c or stuck.py, and waits until all but `awake` threads are asleep."""
     with ExitStack() as stack:
 
         def begin(*command, awake=0, **options):
@@ -26,11 +26,11 @@ def start():
             assert target.read_line() == "ready"
             seen = [{}]
 
-            def is_at_rest():
+            def is_asleep():
                 seen.append(now := sleeps(target.pid))
                 return sum(not n or n != seen[-2].get(tid) for tid, n in now.items()) <= awake
 
-            wait_for(is_at_rest)
+            wait_for(is_asleep)
             target.sleeps = lambda: sleeps(target.pid)
             return target
 

@@ -99,7 +99,7 @@ def test_a_process_that_is_gone_is_refused_or_noted(start):
         gputap.hang()
 
 
-def test_a_process_that_blocks_its_readers_holds_up_no_other(start, monkeypatch):
+def test_a_process_that_blocks_its_readers_blocks_no_other(start, monkeypatch):
     blocking, other = (start(OPTIMISED, "pipe_reader").pid for _ in range(2))
     released, command, examine = threading.Event(), proc.command, explain.examine
 

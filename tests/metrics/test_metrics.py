@@ -82,7 +82,7 @@ def test_the_gpu_with_the_programs_uuid_is_stored_drawn_and_reported(tmp_path):
     assert "GPU power (W)" in (tmp_path / "report.html").read_text()
 
 
-def test_a_mig_instance_gets_what_its_gpu_tells(tmp_path):
+def test_a_mig_instance_gets_the_values_of_its_gpu(tmp_path):
     path = record_gpu_program(tmp_path, "mig")
     assert values(path, gpu=0).keys() == GPU_VALUES.keys() - {"GPU use", "GPU memory activity"}
     assert "no value for GPU 0 of: GPU use, GPU memory activity" in notes(path)

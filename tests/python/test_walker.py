@@ -87,7 +87,7 @@ def test_a_running_thread_gives_only_its_own_functions(python):
         assert {frame.file for stack in whole for frame in stack[:-3]} == {str(PARKED)}
 
 
-# Each leaves, for good, what a read can meet for a moment in a thread that runs.
+# Each leaves permanently what a read can meet for a moment in a thread that runs.
 TEARS = {
     "yielded": ("3.10", "poke(id(frame) + 24, id(paused.gi_frame))"),
     "not started": ("3.10", "poke(id(frame) + 24, id((new := generated()).gi_frame))"),

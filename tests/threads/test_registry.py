@@ -44,7 +44,7 @@ def test_each_short_thread_has_its_own_row_though_ids_are_reused(tmp_path, count
     assert threads.find(system_tid=tid, at=thread.end_ns + 1) is None
 
 
-def test_threads_older_than_an_attach_are_marked_and_ordered_and_ours_stay_apart(tmp_path):
+def test_threads_older_than_an_attach_are_marked_and_ordered_and_ours_are_separate(tmp_path):
     with started(sys.executable, "-c", FAMILY) as target:
         told = [target.read_line() for _ in range(3)]
         with attached(target.pid, tmp_path):
@@ -76,7 +76,7 @@ def test_a_real_recording_is_listed_with_its_overhead_and_by_window():
     assert early.find(internal_id=0, pid=1) is None
 
 
-def test_perfetto_ranks_threads_by_creation_and_keeps_ours_apart(tmp_path):
+def test_perfetto_ranks_threads_by_creation_and_groups_ours_separately(tmp_path):
     with recording(tmp_path / "a.db") as trace:
         trace.writer.insert(
             "gputap_thread", id=[1, 2, 3], internal_id=[0, 2, 1], is_tool=[0, 0, 0], predates=0

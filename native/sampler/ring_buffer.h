@@ -1,4 +1,4 @@
-// The memory in which the kernel leaves a perf event's records.
+// The ring buffer into which the kernel writes a perf event's records.
 #pragma once
 
 #include <linux/perf_event.h>
@@ -12,12 +12,12 @@
 
 namespace gputap::sampler {
 
-class Ring;
+class RingBuffer;
 
 struct Record {
   uint64_t time;
   uint64_t event;  // the id of the event that was opened, also if a thread inherited it
-  const Ring* ring;
+  const RingBuffer* ring;
   const perf_event_header* header;
 };
 
@@ -37,26 +37,26 @@ struct RecordEnd {
   uint64_t event;
 };
 
-class Ring {
+class RingBuffer {
  public:
   // Null if that much memory may not be locked. The ring owns `event` only if it is made.
-  static std::unique_ptr<Ring> map(Descriptor& event, size_t size);
-  ~Ring();
+  static std::unique_ptr<RingBuffer> map(Descriptor& event, size_t size);
+  ~RingBuffer();
 
   int fd() const { return event_.get(); }
-  // Appends the records up to this time. They stay good until `release`.
+  // Appends the records up to this time. They stay valid until `release`.
   void take(uint64_t until, std::vector<Record>& records);
-  // Returns the least room that the kernel has had since the last call.
+  // Returns the least free space that the kernel has had since the last call.
   uint64_t release();
 
  private:
-  Ring(Descriptor event, void* memory)
+  RingBuffer(Descriptor event, void* memory)
       : event_(std::move(event)), page_(static_cast<perf_event_mmap_page*>(memory)) {}
 
   Descriptor event_;
   perf_event_mmap_page* page_;
   uint64_t taken_ = 0;
-  std::string joined_;  // the one record that crosses the ring's end
+  std::string wrapped_;  // a copy of the one record that wraps around
 };
 
 }  // namespace gputap::sampler

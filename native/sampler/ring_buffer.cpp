@@ -1,4 +1,4 @@
-#include "sampler/ring.h"
+#include "sampler/ring_buffer.h"
 
 #include <sys/mman.h>
 
@@ -6,15 +6,16 @@
 
 namespace gputap::sampler {
 
-std::unique_ptr<Ring> Ring::map(Descriptor& event, size_t size) {
+std::unique_ptr<RingBuffer> RingBuffer::map(Descriptor& event, size_t size) {
   void* memory =
       mmap(nullptr, getpagesize() + size, PROT_READ | PROT_WRITE, MAP_SHARED, event.get(), 0);
-  return std::unique_ptr<Ring>(memory == MAP_FAILED ? nullptr : new Ring(std::move(event), memory));
+  return std::unique_ptr<RingBuffer>(
+      memory == MAP_FAILED ? nullptr : new RingBuffer(std::move(event), memory));
 }
 
-Ring::~Ring() { munmap(page_, page_->data_offset + page_->data_size); }
+RingBuffer::~RingBuffer() { munmap(page_, page_->data_offset + page_->data_size); }
 
-void Ring::take(uint64_t until, std::vector<Record>& records) {
+void RingBuffer::take(uint64_t until, std::vector<Record>& records) {
   const uint64_t head = __atomic_load_n(&page_->data_head, __ATOMIC_ACQUIRE);
   const uint64_t size = page_->data_size;
   const char* data = reinterpret_cast<const char*>(page_) + page_->data_offset;
@@ -23,7 +24,7 @@ void Ring::take(uint64_t until, std::vector<Record>& records) {
     const char* bytes = data + at;
     const uint64_t length = reinterpret_cast<const perf_event_header*>(bytes)->size;
     if (at + length > size)
-      bytes = joined_.assign(bytes, size - at).append(data, at + length - size).data();
+      bytes = wrapped_.assign(bytes, size - at).append(data, at + length - size).data();
     const auto* start = reinterpret_cast<const SampleStart*>(bytes);
     const auto* end = reinterpret_cast<const RecordEnd*>(bytes + length) - 1;
     const Record record = start->header.type == PERF_RECORD_SAMPLE
@@ -35,7 +36,7 @@ void Ring::take(uint64_t until, std::vector<Record>& records) {
   }
 }
 
-uint64_t Ring::release() {
+uint64_t RingBuffer::release() {
   const uint64_t tail = __atomic_exchange_n(&page_->data_tail, taken_, __ATOMIC_SEQ_CST);
   const uint64_t used = __atomic_load_n(&page_->data_head, __ATOMIC_SEQ_CST) - tail;
   return page_->data_size - std::min<uint64_t>(used, page_->data_size);
