@@ -81,3 +81,19 @@ def test_a_hip_whose_layout_is_unknown_is_left_alone(without_sdk):
     recorded = without_sdk.run(f"hip('Init', 0); assert not {IS_HOOKED}")
     assert losses(recorded) == {"runtimes_not_recorded": 1}
     assert "only of HIP 6 and 7" in notes(recorded)
+
+
+def test_markers_that_go_to_another_tool_are_a_loss(without_sdk):
+    target = without_sdk.start()
+    target.ask("hip('Init', 0)")
+    target.ask("call('roctx64', 'roctxRegisterTracerCallback', library('other_tool').other_tracer)")
+    path = without_sdk.attach(target, "hip('Init', 0), mark_ranges('roctx64')")
+    assert counts(path, "regions") == {"hipInit": 1}
+    assert losses(path) == {"markers_taken": 1}
+
+
+def test_the_end_of_a_range_that_began_before_the_attach_is_counted(without_sdk):
+    target = without_sdk.start()
+    target.ask("hip('Init', 0), (early := call('roctx64', 'roctxRangeStartA', b'early'))")
+    path = without_sdk.attach(target, "call('roctx64', 'roctxRangeStop', early)")
+    assert losses(path) == {"ranges_without_start": 1}
