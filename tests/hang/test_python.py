@@ -65,3 +65,16 @@ def test_threads_that_share_the_gil_are_busy(start):
 def test_an_abstract_sockets_name_has_no_padding(start):
     process, _ = explain(target := start(sys.executable, PYTHON_SOURCE, "listener"))
     assert process.main_thread.waiting_for.endswith(f", at @stuck-{target.pid}")
+
+
+def test_an_installed_program_is_located_in_its_own_package(start, tmp_path):
+    packages, script = tmp_path / "site-packages", tmp_path / "bin" / "serve"
+    packages.mkdir()
+    script.parent.mkdir()
+    script.write_text("import server\nserver.main()")
+    (packages / "server.py").write_text("import helper\ndef main():\n    helper.wait()")
+    (packages / "helper.py").write_text(
+        "import queue\ndef wait():\n    print('ready', flush=True)\n    queue.Queue().get()"
+    )
+    process, _ = explain(start(sys.executable, script, env={"PYTHONPATH": str(packages)}))
+    assert process.main_thread.source == f"{packages}/server.py:3"

@@ -1,6 +1,7 @@
 """Examines one process, and fills in its result step by step."""
 
 import asyncio
+import logging
 import time
 from functools import partial
 
@@ -16,6 +17,7 @@ from gputap.hangs.results import HungProcess, HungThread, StackFrame
 from gputap.hangs.waits.classifier import WaitClassifier
 from gputap.hangs.waits.gpu_calls import caller_stack_bytes
 
+_log = logging.getLogger(__name__)
 _WATCH_S, _SECOND_WATCH_S = 0.6, 0.3
 
 
@@ -28,8 +30,11 @@ async def examine(process: HungProcess) -> None:
         target.find_gil_holders()
         examination = Examination(target, activities, process.threads)
         examination.read_python_stacks()
+        python = "found" if target.python else "not found"
+        _log.info("process %d: %d threads, Python %s", process.pid, len(activities), python)
         await examination.read_source_lines()
         await examination.read_native_stacks()
+        _log.info("process %d: read its native stacks", process.pid)
         await examination.read_source_lines()
 
 

@@ -118,7 +118,7 @@ def _conclude(
     for thread in threads:
         if thread.system_tid in awaited or thread.system_tid in process.wait_chain:
             thread.idle_in = None
-    # Only its native stack tells a thread that works from one that spins in a GPU call.
+    # Without its native stack, a running thread may be working or spinning in a GPU call.
     is_ambiguous = any(t.state == "running" and not t.has_native_stack for t in threads)
     if is_finished or process.cycles or not is_ambiguous:
         process.verdict = judge(process, is_gpu_busy=bool(pending and pending.is_busy))

@@ -74,7 +74,9 @@ def _show_process(process: HungProcess, page: Page, shows_all: bool) -> None:
         show_stack(thread, page, shows_all)
     leading_ids = {thread.system_tid for thread in leading}
     others = [thread for thread in process.threads if thread.system_tid not in leading_ids]
-    for threads in _alike(thread for thread in others if shows_all or not thread.idle_in):
+    for threads in _grouped_by_stack(
+        thread for thread in others if shows_all or not thread.idle_in
+    ):
         page.blank()
         page.paragraph(_sentence(threads))
         show_stack(threads[0], page, shows_all)
@@ -83,7 +85,7 @@ def _show_process(process: HungProcess, page: Page, shows_all: bool) -> None:
 
 
 def _leading_threads(process: HungProcess) -> list[HungThread]:
-    """Those that make up the answer: cycles, the main thread's chain, and blocked GPU calls."""
+    """The answer's threads: cycles, the main thread's chain, and those blocked in GPU calls."""
     by_id = {thread.system_tid: thread for thread in process.threads}
     in_cycles = [tid for cycle in process.cycles for tid in cycle]
     in_gpu_calls = [
@@ -124,7 +126,7 @@ def _show_idle(threads: Sequence[HungThread], page: Page) -> None:
         page.paragraph(f"{count_of(counts.total(), 'idle thread')} ({owners}); --all shows them.")
 
 
-def _alike(threads: Iterable[HungThread]) -> Iterable[list[HungThread]]:
+def _grouped_by_stack(threads: Iterable[HungThread]) -> Iterable[list[HungThread]]:
     groups: dict[Hashable, list[HungThread]] = defaultdict(list)
     for thread in threads:
         groups[thread.state, thread.waiting_for, *thread.stack].append(thread)

@@ -25,7 +25,7 @@ def show_stack(thread: HungThread, page: Page, shows_all: bool) -> None:
             page.paragraph(_text(frame.function, frame.source, frame.module, count), _INDENT)
         return
     previous = None
-    for position in _telling([frame for frame, _ in runs]):
+    for position in _relevant_positions([frame for frame, _ in runs]):
         if previous is not None and position > previous + 1:
             skipped = sum(count for _, count in runs[previous + 1 : position])
             page.line(f"... {count_of(skipped, 'frame')}", _INDENT)
@@ -35,7 +35,7 @@ def show_stack(thread: HungThread, page: Page, shows_all: bool) -> None:
         previous = position
 
 
-def _telling(stack: Sequence[StackFrame]) -> list[int]:
+def _relevant_positions(stack: Sequence[StackFrame]) -> list[int]:
     """The positions of the program's frames, of what they call, and of the innermost others."""
     own = [at for at, frame in enumerate(stack) if frame.origin == "program"]
     own = own[:_INNER_OWN] + own[-_OUTER_OWN:]

@@ -1,6 +1,7 @@
 """Asks the `gputap run` that records a process which GPU work is unfinished."""
 
 import json
+import logging
 import socket
 import tempfile
 from pathlib import Path
@@ -15,6 +16,7 @@ from gputap.hangs.gpu.protocol import Reply
 from gputap.spool.folder import Spool
 from gputap.store.reader import read_database
 
+_log = logging.getLogger(__name__)
 # What can be ingested in about a second.
 _NEWEST_BYTES = 4 << 20
 _NOTES = {
@@ -31,6 +33,7 @@ def pending_work(pid: int, timeout: float) -> Pending | None:
     try:
         if not (reply := _request(f"{root}{collector}", pid, timeout)):
             return None
+        _log.info("process %d: its recording replied %s", pid, reply)
         found = Pending(is_busy=True) if reply["outcome"] == "busy" else _read(root, reply)
     except (FileNotFoundError, ConnectionRefusedError):
         return None

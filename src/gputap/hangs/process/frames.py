@@ -14,6 +14,9 @@ SYSTEM_LIBRARY = re.compile(
     r"(libc|libpthread|librt|libstdc\+\+|libgcc_s|ld-linux|libgputap_\w+)[.-].*|\[vdso\]"
 )
 _INSTALLED_LIBRARY = re.compile(r"/(lib(64)?|(site|dist)-packages)/.*\.so\b")
+_PACKAGE = re.compile(r"(?:site|dist)-packages/(\w+)")
+# A console script that pip wrote, or the command with which multiprocessing spawns a worker.
+_LAUNCHER = re.compile(r".*/bin/[\w-]+|<string>")
 _SYSTEM_HEADERS = ("/usr/include/", "/usr/lib/")
 
 
@@ -42,4 +45,16 @@ def own_frame(frames: Sequence[Frame]) -> Frame | None:
         and not frame.file.startswith(_SYSTEM_HEADERS)
         and not is_in(SYSTEM_LIBRARY, frame)
     )
-    return own_python_line(frames) or next(native, None)
+    return _installed_program_frame(frames) or own_python_line(frames) or next(native, None)
+
+
+def _installed_program_frame(frames: Sequence[Frame]) -> Frame | None:
+    """For a program in site-packages, such as vLLM: the innermost frame of its own package."""
+    python = [frame for frame in frames if frame.kind == "python" and frame.file]
+    for frame in python:
+        if origin_of(frame) == "program" and not _LAUNCHER.fullmatch(frame.file or ""):
+            return None
+    packages = [(_PACKAGE.search(frame.file or ""), frame) for frame in python]
+    installed = [(match[1], frame) for match, frame in packages if match]
+    outermost = installed[0][0] if installed else None
+    return next((frame for package, frame in reversed(installed) if package == outermost), None)

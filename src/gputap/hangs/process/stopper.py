@@ -1,5 +1,6 @@
 """Stops a thread briefly with ptrace, to read its registers (native/inject/hold.cpp)."""
 
+import logging
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -7,6 +8,8 @@ from contextlib import contextmanager, suppress
 from gputap import _native
 from gputap.errors import GputapError
 from gputap.hangs.process.syscalls import parse_registers
+
+_log = logging.getLogger(__name__)
 
 
 class ThreadStopper:
@@ -17,6 +20,7 @@ class ThreadStopper:
     def stopped(self, tid: int) -> Iterator[dict[str, int] | None]:
         """None if it cannot be stopped, as when a debugger is attached to it."""
         reply = self._request(tid)
+        _log.info("thread %d: ptrace stop %s", tid, "succeeded" if reply else "failed")
         try:
             yield parse_registers(bytes.fromhex(reply)) if reply else None
         finally:
