@@ -94,7 +94,7 @@ def test_the_verdict_names_what_the_host_was_doing(simulated):
     assert gpu.idle_ns["host_late"] == pytest.approx(150 * MS, rel=0.01)
     costs = {finding.where: finding.cost_ns for finding in verdict.findings}
     assert (costs["load"], costs["k"], costs["copy"]) == (150 * MS, 75 * MS, 25 * MS)
-    assert any("ran dry after 49 synchronisations" in f.title for f in verdict.findings)
+    assert [finding.kind for finding in verdict.findings] == ["input", "slow_kernel", "copies"]
 
 
 def test_a_gpu_that_waits_for_another(simulated):
@@ -176,7 +176,7 @@ def test_a_slow_loader_needless_fetches_and_a_hidden_slow_kernel_are_each_found(
 
     found = {finding.title: finding for finding in why(written(write)).findings}
     assert found["GPU 0 waited for input"].cost_ns == pytest.approx(4 * 14.1 * MS, rel=0.01)
-    dry = found["GPU 0 ran dry after 95 synchronisations"]
+    dry = found["GPU 0 went idle after 95 synchronizations"]
     assert dry.where == "cudaStreamSynchronize, log (train.py:7)"
     assert ".item()" in dry.advice
     assert found["decay takes 100% of the kernels' time"].cost_ns == 5 * 1980 * US

@@ -113,7 +113,7 @@ def test_the_transpose_example():
     assert kernels[-57:] == ["fill", "transpose", "count_errors"] * 19
     answer = trace.whatif({"transpose": 2})
     assert answer.baseline_ns - answer.predicted_ns == pytest.approx(19 * 106_360 / 2, rel=0.02)
-    assert "starts up" in trace.why().findings[0].advice
+    assert trace.why().startup.cost_ns > 160_000_000
 
 
 def test_arguments_alone_give_what_the_runtime_recorded(tmp_path):

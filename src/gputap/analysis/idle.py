@@ -15,7 +15,7 @@ from gputap.store.columns import pick
 
 HOST_LATE, WAITING, COPYING = "host_late", "waiting_on_stream", "copying"
 LAUNCH_DELAY, AFTER_LAST_WORK, UNKNOWN = "launch_delay", "after_last_work", "unknown"
-PAUSED = "not_recorded"
+PAUSED, OVERHEAD = "not_recorded", "overhead"
 LONGEST_DELAY_NS = 1_000_000
 """A launch takes microseconds. Work that is held for longer waits for something unseen."""
 
@@ -25,6 +25,7 @@ class Gaps:
     """The times when a GPU ran nothing, each ended by a row of `Graph.work`.
 
     The host had not issued that work until `issued`, and it waited for other work until `ready`.
+    `overhead` is the tracer's part of the gap.
     """
 
     work: Ints
@@ -32,6 +33,12 @@ class Gaps:
     issued: Ints
     ready: Ints
     end: Ints
+    overhead: Ints
+
+    @property
+    def late(self) -> Ints:
+        """How long the program itself was late."""
+        return np.maximum(self.issued - self.start - self.overhead, 0)
 
     def take(self, rows: Mask) -> "Gaps":
         return Gaps(*(column[rows] for column in vars(self).values()))
@@ -46,32 +53,38 @@ class GpuTime:
 
 
 def gpu_times(timing: Timing) -> Iterator[GpuTime]:
+    """Busy and idle add up to the span that the graph answers for."""
     graph, work = timing.graph, timing.graph.work
-    ready = _ready_times(timing)
+    ready, span = _ready_times(timing), np.array([[graph.start_ns], [graph.end_ns]])
     for agent, rows in groups(work.agent):
-        every, kernels = Spans.of(work.take(rows)), Spans.of(work.take(rows[work.is_kernel[rows]]))
+        every = Spans.of(work.take(rows))
+        kernels = Spans.of(work.take(rows[work.is_kernel[rows]]))
+        used, busy = (int(spans.within(*span)[0]) for spans in (every, kernels))
         gaps = _gaps(graph, rows[np.searchsorted(work.start[rows], every.start)], every, ready)
         is_paused = graph.pauses.within(gaps.start, gaps.end) > 0
         paused, gaps = np.sum((gaps.end - gaps.start)[is_paused]), gaps.take(~is_paused)
-        delay = gaps.end - gaps.ready
+        waiting = gaps.ready - gaps.issued
+        delay = np.maximum(gaps.end - gaps.start - gaps.overhead - gaps.late - waiting, 0)
         is_seen = (work.call[gaps.work] >= 0) & (delay <= LONGEST_DELAY_NS)
         idle = {
-            HOST_LATE: np.sum(gaps.issued - gaps.start),
-            WAITING: np.sum(gaps.ready - gaps.issued),
-            COPYING: every.total - kernels.total,
+            HOST_LATE: np.sum(gaps.late),
+            WAITING: np.sum(waiting),
+            COPYING: used - busy,
             LAUNCH_DELAY: np.sum(delay[is_seen]),
-            AFTER_LAST_WORK: graph.end_ns - every.end[-1],
+            AFTER_LAST_WORK: graph.end_ns - graph.clip(every.end[-1:])[0],
             PAUSED: paused,
+            OVERHEAD: np.sum(gaps.end - gaps.start - gaps.late - waiting - delay),
             UNKNOWN: np.sum(delay[~is_seen]),
         }
-        ranked = sorted(idle.items(), key=lambda item: -item[1])
-        yield GpuTime(agent, kernels.total, {cause: int(ns) for cause, ns in ranked}, gaps)
+        yield GpuTime(agent, busy, {cause: int(ns) for cause, ns in idle.items()}, gaps)
 
 
 def _gaps(graph: Graph, first: Ints, busy: Spans, ready: Ints) -> Gaps:
-    start, end = np.append(graph.start_ns, busy.end[:-1]), busy.start
+    start, end = graph.clip(np.append(graph.start_ns, busy.end[:-1])), graph.clip(busy.start)
+    first, start, end = (column[end > start] for column in (first, start, end))
     issued = np.clip(pick(graph.calls.end, graph.work.call[first]), start, end)
-    return Gaps(first, start, issued, np.clip(ready[first], issued, end), end)
+    overhead = graph.overhead.in_gaps(first, start, end)
+    return Gaps(first, start, issued, np.clip(ready[first], issued, end), end, overhead)
 
 
 def _ready_times(timing: Timing) -> Ints:

@@ -1,24 +1,40 @@
-"""Why is it slow? How busy each GPU was, why it idled, and what to do first."""
+"""Why is it slow? How long a step takes, why each GPU idled in it, and what to do first."""
 
-import re
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 
-from gputap.analysis.findings import WORTHWHILE_SHARE, Finding, idle_findings, kernel_findings
-from gputap.analysis.graph import Graph
+from gputap.analysis import idle
+from gputap.analysis.checks import Checks, TraceWarning
+from gputap.analysis.findings import Finding, Kind
+from gputap.analysis.findings.context import Context
+from gputap.analysis.findings.cpu_time import CpuTime
+from gputap.analysis.findings.gpus import GpuTally
+from gputap.analysis.findings.job import merged, with_straggler
+from gputap.analysis.findings.kernels import KernelTally
 from gputap.analysis.graph.timing import Timing
-from gputap.analysis.idle import gpu_times
+from gputap.analysis.graph.windows import windows
+from gputap.analysis.ranks import compare
+from gputap.analysis.ranks.digest import Digest, digest
+from gputap.losses import describe
+from gputap.model import NULL, Note
 from gputap.result import Result
 from gputap.store.reader import ProcessTrace
+from gputap.store.steps import StepBounds, find_steps
 
-_MOST_FINDINGS = 5
-_LOSES_NO_WORK = re.compile("sampl|stack|metrics|ranges")
+Observer = Callable[[Timing], object]
+
+_GPU_BOUND_SHARE, _CPU_BOUND_SHARE = 0.8, 0.3
+# What precedes or follows the steps is judged with them, unless it is longer than both of these.
+_EDGE_STEPS, _EDGE_SHARE = 2, 0.05
+_LATEST = -NULL - 1
+_WORK_TABLES = ("rocpd_kernel_dispatch", "rocpd_memory_copy")
 
 
 @dataclass(frozen=True)
 class GpuUse:
-    """One process's use of one GPU. Busy and idle add up to the length of the process's trace."""
+    """One process's use of one GPU. Busy and idle add up to the time that was judged."""
 
     gpu: int
     busy_ns: int
@@ -30,44 +46,182 @@ class GpuUse:
 
 @dataclass(frozen=True)
 class Verdict(Result, renderer="why"):
+    """Of the steady steps, which take `length_ns`, or of the whole trace if it has no steps.
+
+    `bound` is gpu, cpu or communication, or None if the trace does not tell. `untraced_step_ns` is
+    an estimate of the step without the tracer's cost.
+    """
+
     gpus: list[GpuUse]
     findings: list[Finding]
     losses: dict[str, int]
+    step_ns: int | None = None
+    untraced_step_ns: int | None = None
+    step_count: int = 0
+    length_ns: int = 0
+    bound: str | None = None
+    startup: Finding | None = None
+    teardown: Finding | None = None
+    warnings: list[TraceWarning] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
 
     def lost_work(self) -> dict[str, int]:
         """The losses that may be GPU work, which then looks like idle time."""
-        return {name: n for name, n in self.losses.items() if not _LOSES_NO_WORK.search(name)}
+        return {name: n for name, n in self.losses.items() if describe(name).hides_gpu_work}
 
 
-def why(processes: Sequence[ProcessTrace]) -> Verdict:
-    return combine(list(map(verdict_of, processes)))
+@dataclass(frozen=True)
+class ProcessVerdict:
+    verdict: Verdict
+    span: tuple[int, int]
+    checks: Checks
+    digest: Digest | None
 
 
-def verdict_of(process: ProcessTrace) -> Verdict:
-    losses = {loss.name: loss.count for loss in process.losses}
-    if all(map(process.tables.is_empty, ("rocpd_kernel_dispatch", "rocpd_memory_copy"))):
-        return Verdict([], [], losses)
-    graph, info = Graph(process), process.info
-    timing = Timing(graph)
-    gpus, found = [], list(kernel_findings(timing))
-    for time in gpu_times(timing):
-        if (agent := process.agents.get(time.agent)) and agent.type == "GPU":
+def why(processes: Sequence[ProcessTrace], observers: Sequence[Observer] = ()) -> Verdict:
+    """Each observer gets each window's graph, so that other analyses need not build it again."""
+    return combine(list(map(partial(verdict_of, observers=observers), processes)))
+
+
+def verdict_of(process: ProcessTrace, observers: Sequence[Observer] = ()) -> ProcessVerdict:
+    has_work = not all(map(process.tables.is_empty, _WORK_TABLES))
+    steps, checks = find_steps(process).steady(), Checks()
+    before, steady, after, kernels = _Phase(), _Phase(), _Phase(), KernelTally()
+    edges = None
+    for timing in windows(process):
+        checks.add(timing)
+        for observer in observers:
+            observer(timing)
+        if has_work:
+            edges = _edges(steps, timing, edges)
+            before.add(timing.between(NULL, edges[0]))
+            after.add(timing.between(edges[1], _LATEST))
+            if steady.add(view := timing.between(*edges)):
+                kernels.add(view)
+            del view
+        del timing  # Else two windows would be in memory at once.
+
+    context, info = Context(process), process.info
+    gpus, findings = [], list(kernels.findings(context, steady.length_ns))
+    for row, tally in sorted(steady.gpus.items()):
+        if (agent := process.agents.get(row)) and agent.type == "GPU":
+            idle_ns = steady.idle_ns(tally)
             gpus.append(
-                GpuUse(agent.index, time.busy_ns, time.idle_ns, agent.name, info.pid, info.rank)
+                GpuUse(agent.index, tally.busy_ns, idle_ns, agent.name, info.pid, info.rank)
             )
-            found += idle_findings(graph, f"GPU {agent.index}", time)
-    least = WORTHWHILE_SHARE * graph.length_ns
-    return Verdict(gpus, [finding for finding in found if finding.cost_ns >= least], losses)
+            findings += tally.findings(context, f"GPU {agent.index}", steady.length_ns)
+    teardown = after.summary(context, Kind.TEARDOWN, "After the last step")
+    if teardown and teardown.cost_ns > steady.length_ns:
+        findings.append(teardown)
+    step = steps.median_ns
+    verdict = Verdict(
+        gpus=gpus,
+        findings=findings,
+        losses={loss.name: loss.count for loss in process.losses},
+        step_ns=step,
+        untraced_step_ns=step and round(step * (1 - steady.overhead_ns / max(steady.length_ns, 1))),
+        step_count=len(steps),
+        length_ns=steady.length_ns,
+        startup=before.summary(context, Kind.STARTUP, "Before the steady steps"),
+        teardown=teardown,
+        notes=process.notes,
+    )
+    span = steady.end_ns - steady.length_ns, steady.end_ns
+    return ProcessVerdict(
+        verdict, span, checks, digest(process) if kernels.has_collectives else None
+    )
 
 
-def combine(verdicts: Sequence[Verdict]) -> Verdict:
-    gpus = [gpu for verdict in verdicts for gpu in verdict.gpus]
+def combine(parts: Sequence[ProcessVerdict]) -> Verdict:
+    """The lowest rank with steps and GPU work gives the step time and the phases."""
+    if not parts:
+        return Verdict([], [], {})
+    leading = min(parts, key=_precedence)
+    verdicts = [part.verdict for part in parts]
     findings = [finding for verdict in verdicts for finding in verdict.findings]
-    losses: Counter[str] = Counter()
-    for verdict in verdicts:
-        losses.update(verdict.losses)
-    # Ranks of one job mostly have the same findings, of which the worst stands for all.
-    distinct: dict[tuple[str, str], Finding] = {}
-    for finding in sorted(findings, key=lambda finding: -finding.cost_ns):
-        distinct.setdefault((finding.where, finding.advice.partition(" ")[0]), finding)
-    return Verdict(gpus, list(distinct.values())[:_MOST_FINDINGS], dict(losses.most_common()))
+    ranked = sorted((part for part in parts if part.digest), key=_precedence)
+    if len(ranked) > 1:
+        job = compare([part.digest for part in ranked if part.digest])
+        findings = with_straggler(findings, job, ranked[0].span)
+    losses = sum((Counter(verdict.losses) for verdict in verdicts), Counter[str]())
+    verdict = replace(
+        leading.verdict,
+        gpus=[gpu for verdict in verdicts for gpu in verdict.gpus],
+        findings=merged(findings),
+        losses=dict(losses.most_common()),
+        warnings=Checks.merged(part.checks for part in parts).warnings(),
+        notes=list(dict.fromkeys(note for verdict in verdicts for note in verdict.notes)),
+    )
+    if verdict.gpus and (lost := verdict.lost_work()):
+        listed = " ".join(describe(name).sentence(count) for name, count in lost.items())
+        text = f"Work that was lost looks like idle time. {listed}"
+        verdict.warnings.append(TraceWarning("lost_work", text))
+    return replace(verdict, bound=_bound(verdict))
+
+
+class _Phase:
+    """The start-up, the steady steps or the teardown, added up over the windows."""
+
+    def __init__(self) -> None:
+        self.length_ns = self.overhead_ns = self.end_ns = 0
+        self.gpus: dict[int, GpuTally] = defaultdict(GpuTally)
+
+    def add(self, timing: Timing) -> bool:
+        graph = timing.graph
+        if graph.length_ns == 0:
+            return False
+        self.length_ns += graph.length_ns
+        self.overhead_ns += timing.overhead_ns
+        self.end_ns = graph.end_ns
+        for time in idle.gpu_times(timing):
+            self.gpus[time.agent].add(graph, time)
+        return True
+
+    def idle_ns(self, tally: GpuTally) -> dict[str, int]:
+        """A window in which the GPU ran nothing does not tell why."""
+        causes = tally.idle_ns.copy()
+        causes[idle.UNKNOWN] += self.length_ns - tally.busy_ns - causes.total()
+        return dict(causes.most_common())
+
+    def summary(self, context: Context, kind: Kind, title: str) -> Finding | None:
+        if self.length_ns == 0:
+            return None
+        times = (tally.host.every for tally in self.gpus.values())
+        time = max(times, key=lambda time: time.total, default=CpuTime())
+        where = time.where if time.total > self.length_ns / 3 else ""
+        advice = "It happens once, however many steps there are. --start and --end can select it."
+        return context.finding(kind, title, self.length_ns, where, advice, None)
+
+
+def _edges(steps: StepBounds, timing: Timing, known: tuple[int, int] | None) -> tuple[int, int]:
+    """Where the judged time begins and ends, as far as the windows up to this one tell."""
+    graph, step = timing.graph, steps.median_ns
+    if step is None:
+        return NULL, _LATEST
+    first, last = int(steps.start[0]), int(steps.end[-1])
+    edge = max(_EDGE_STEPS * step, _EDGE_SHARE * (last - first))
+    has_warm_up = len(steps) < len(find_steps(graph.process))
+    start, end = known or (first if has_warm_up or first - graph.start_ns > edge else NULL, _LATEST)
+    return start, last if graph.end_ns - last > edge else end
+
+
+def _precedence(part: ProcessVerdict) -> tuple[bool, bool, int, int]:
+    verdict = part.verdict
+    rank = verdict.gpus[0].rank if verdict.gpus else None
+    return not verdict.gpus, verdict.step_ns is None, rank or 0, -verdict.length_ns
+
+
+def _bound(verdict: Verdict) -> str | None:
+    if not verdict.gpus or any(w.kind == "missing_kernels" for w in verdict.warnings):
+        return None
+    kinds = (Kind.STRAGGLER, Kind.EXPOSED_COMMUNICATION)
+    communication = sum(f.cost_ns for f in verdict.findings if f.kind in kinds)
+    if communication > verdict.length_ns / 2:
+        return "communication"
+    busy = sum(gpu.busy_ns for gpu in verdict.gpus)
+    causes = sum((Counter(gpu.idle_ns) for gpu in verdict.gpus), Counter[str]())
+    own = busy + causes.total() - causes[idle.OVERHEAD] - causes[idle.PAUSED]
+    if busy >= _GPU_BOUND_SHARE * own:
+        return "gpu"
+    is_late = causes[idle.HOST_LATE] + causes[idle.AFTER_LAST_WORK] >= _CPU_BOUND_SHARE * own
+    return "cpu" if is_late else None

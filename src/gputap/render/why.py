@@ -1,58 +1,114 @@
 """Shows the `Verdict` of `why`, which `run` and `attach` also show."""
 
+from gputap.analysis.findings import Finding, Kind
 from gputap.analysis.why import GpuUse, Verdict
 from gputap.model import format_duration
+from gputap.render.losses import show_losses
 from gputap.render.page import Page
+from gputap.render.text import count_of
 
-_CAUSES = {
-    "host_late": "host late",
+CAUSES = {
+    "host_late": "waiting for the CPU to launch work",
     "waiting_on_stream": "waiting on another stream",
     "copying": "copying",
-    "launch_delay": "launch delay",
+    "launch_delay": "launch latency",
     "after_last_work": "after its last work",
-    "not_recorded": "around a pause of the recording, or held up by gputap",
+    "not_recorded": "around a pause of the recording",
+    "overhead": "the tracer's overhead, not the program's",
     "unknown": "not explained by the trace",
 }
-_MOST_GPUS = 16
+_BOUNDS = {"gpu": "GPU-bound", "cpu": "CPU-bound", "communication": "bound by communication"}
+_MOST_GPUS_IN_FULL = 2
+_NOTABLE_SHARE = 0.03
 
 
 def render(verdict: Verdict, page: Page) -> None:
+    if lead := headline(verdict):
+        page.paragraph(lead)
+    for phase in filter(None, (verdict.startup, verdict.teardown)):
+        if phase not in verdict.findings:
+            place = f". Where: {phase.where}" if phase.where else ""
+            page.paragraph(
+                f"{phase.title}, and not judged: {format_duration(phase.cost_ns)}{place}"
+            )
+    page.blank()
     is_many = len({(gpu.pid, gpu.rank) for gpu in verdict.gpus}) > 1
-    shown = verdict.gpus
-    if len(shown) > _MOST_GPUS:
-        shown = sorted(shown, key=lambda gpu: gpu.busy_ns)[:_MOST_GPUS]
-    for gpu in shown:
-        _gpu(gpu, page, is_many)
-    if more := len(verdict.gpus) - len(shown):
-        page.paragraph(f"{more:,} busier GPUs are not shown; --json has all.")
+    if len(verdict.gpus) > _MOST_GPUS_IN_FULL:
+        headers = ["GPU", "Process", "Busy", "Idle", "Largest cause"]
+        gpus = sorted(verdict.gpus, key=lambda gpu: gpu.busy_ns / _total(gpu))
+        page.table("GPUs, least busy first", headers, gpus, _row, wrapped=headers[-1:])
+    else:
+        for gpu in verdict.gpus:
+            _gpu(gpu, page, is_many)
     page.blank()
     if not verdict.gpus:
         page.paragraph(
             "The trace has no GPU work. `gputap summary` and `hotspots` show the host's time."
         )
-    elif not verdict.findings:
+    elif not verdict.findings and not verdict.warnings:
         page.paragraph("Nothing stands out: no one cause takes 5% of the time.")
     for number, finding in enumerate(verdict.findings, 1):
-        owner = f" (pid {finding.pid})" if is_many else ""
-        page.paragraph(f"{finding.title}{owner}: {format_duration(finding.cost_ns)}", f"{number}. ")
-        page.paragraph(page.name(finding.where), "   Where: ")
+        owner = f" ({owners(finding)})" if is_many and finding.kind != Kind.STRAGGLER else ""
+        page.paragraph(f"{finding.title}{owner}: {cost(verdict, finding)}", f"{number}. ")
+        if finding.where:
+            page.paragraph(page.name(finding.where), "   Where: ")
         page.paragraph(finding.advice, "   ")
         page.blank()
-    losses = verdict.lost_work()
-    if losses and verdict.gpus:
-        lost = ", ".join(f"{count:,} {name}" for name, count in losses.items())
-        page.blank()
-        page.paragraph(f"Work that was lost looks like idle time. This trace lost: {lost}.")
+    for warning in verdict.warnings:
+        page.paragraph(warning.text, "Warning: ")
+    warned = verdict.lost_work() if verdict.gpus else {}
+    losses = {name: count for name, count in verdict.losses.items() if name not in warned}
+    show_losses(page, "why", losses, verdict.notes)
+
+
+def headline(verdict: Verdict) -> str:
+    """The step time, and what bounds it."""
+    sentences = []
+    if step := verdict.step_ns:
+        count = count_of(verdict.step_count, "step")
+        sentences.append(f"A step takes {format_duration(step)}, the median of {count}.")
+        if (untraced := verdict.untraced_step_ns or step) < step * (1 - _NOTABLE_SHARE):
+            sentences.append(f"Without tracing it takes about {format_duration(untraced)}.")
+    if verdict.bound:
+        sentences.append(f"The job is {_BOUNDS[verdict.bound]}.")
+    return " ".join(sentences)
+
+
+def cost(verdict: Verdict, finding: Finding) -> str:
+    if verdict.step_ns is None or finding.kind == Kind.TEARDOWN or not verdict.length_ns:
+        return format_duration(finding.cost_ns)
+    share = min(finding.cost_ns / verdict.length_ns, 1)
+    return f"{format_duration(share * verdict.step_ns)} a step ({share:.0%})"
+
+
+def owners(finding: Finding) -> str:
+    if finding.rank is None:
+        return f"pid {finding.pid}"
+    others = len(finding.ranks) - 1
+    return f"rank {finding.rank}" + (f" and {count_of(others, 'other')}" if others else "")
+
+
+def _total(gpu: GpuUse) -> int:
+    return gpu.busy_ns + sum(gpu.idle_ns.values()) or 1
+
+
+def _owner(gpu: GpuUse) -> str:
+    return f"pid {gpu.pid}" if gpu.rank is None else f"rank {gpu.rank}"
+
+
+def _row(gpu: GpuUse) -> list[object]:
+    (cause, ns), total = next(iter(gpu.idle_ns.items())), _total(gpu)
+    shares = (f"{time / total:.0%}" for time in (gpu.busy_ns, total - gpu.busy_ns))
+    return [gpu.gpu, _owner(gpu), *shares, f"{CAUSES[cause]} ({ns / total:.0%})" if ns else None]
 
 
 def _gpu(gpu: GpuUse, page: Page, with_owner: bool) -> None:
-    total = gpu.busy_ns + sum(gpu.idle_ns.values()) or 1
-    owner = f"pid {gpu.pid}" if gpu.rank is None else f"rank {gpu.rank}"
+    total = _total(gpu)
     details = ", ".join(
-        filter(None, [gpu.name if gpu.name != "GPU" else "", owner if with_owner else ""])
+        filter(None, [gpu.name if gpu.name != "GPU" else "", _owner(gpu) if with_owner else ""])
     )
     label = f"GPU {gpu.gpu} ({details})" if details else f"GPU {gpu.gpu}"
     page.paragraph(f"{label} ran kernels {gpu.busy_ns / total:.0%} of {format_duration(total)}")
     for cause, ns in gpu.idle_ns.items():
         if ns >= total / 200:
-            page.paragraph(_CAUSES[cause], f"  idle {ns / total:4.0%} {format_duration(ns):>10}  ")
+            page.paragraph(CAUSES[cause], f"  idle {ns / total:4.0%} {format_duration(ns):>10}  ")

@@ -92,6 +92,13 @@ class Stacks:
     def python_line(self, stack: int) -> Frame | None:
         return own_python_line(self.frames(stack))
 
+    @property
+    def has_launch_stacks(self) -> bool:
+        tables = self._tables
+        return tables.has("gputap_call", "call_stack_id") and bool(
+            tables.select("1", "gputap_call", f"{_HAS_STACK} LIMIT 1")
+        )
+
     def of_calls(self, regions: Regions) -> Ints:
         """The stack that made each call, or NULL."""
         return self._tables.of_events("gputap_call", regions.event_id, "call_stack_id")[0]

@@ -1,0 +1,203 @@
+"""The verdict on real jobs, whose truths are known, and on loops with one fault each."""
+
+import pytest
+
+from gputap.analysis.graph import windows
+from gputap.api import Trace
+from gputap.store import reader
+from gputap.store.stacks import Frame
+from support.cases import case
+from support.cli import gputap
+from support.loops import MS, US, loop
+
+
+def kinds(verdict):
+    return [finding.kind for finding in verdict.findings]
+
+
+def busy_share(verdict):
+    (gpu,) = verdict.gpus
+    assert gpu.busy_ns + sum(gpu.idle_ns.values()) == verdict.length_ns
+    return gpu.busy_ns / verdict.length_ns
+
+
+def test_train_is_gpu_bound_and_its_three_unaligned_products_are_one_finding(recordings):
+    verdict = Trace(recordings / "train_results.db").why()
+    assert (verdict.step_count, verdict.bound) == (16, "gpu")
+    assert set(kinds(verdict)) == {"slow_kernel"}
+    steps = verdict.length_ns / verdict.step_ns
+    (products,) = (f for f in verdict.findings if "align1" in f.where)
+    assert products.cost_ns / steps == pytest.approx(25 * MS, rel=0.1)
+    assert products.gain_ns == pytest.approx(products.cost_ns / 2, rel=0.1)
+    assert "elementwise" in verdict.findings[0].where
+    assert verdict.findings[0].cost_ns / steps == pytest.approx(48 * MS, rel=0.1)
+    assert "--pc-sampling" not in str(verdict)
+    assert str(verdict).startswith("A step takes 117.")
+
+
+def test_decode_is_not_blamed_for_the_tracer(recordings):
+    verdict = Trace(recordings / "decode_results.db").why()
+    assert (verdict.bound, set(kinds(verdict))) == ("gpu", {"slow_kernel"})
+    assert verdict.untraced_step_ns == pytest.approx(1.29 * MS, rel=0.1)
+    assert next(iter(verdict.gpus[0].idle_ns)) == "overhead"
+    assert {w.kind for w in verdict.warnings} >= {"impossible_kernels", "tracer_overhead"}
+
+
+def test_generate_is_launch_bound_and_nothing_else(recordings):
+    verdict = Trace(recordings / "generate_results.db").why()
+    assert (verdict.bound, kinds(verdict)) == ("cpu", ["launch_bound"])
+
+
+def test_ddp_waits_for_the_rank_that_sleeps(recordings):
+    verdict = Trace(recordings / "ddp").why()
+    first = verdict.findings[0]
+    assert (first.kind, first.rank) == ("straggler", 2)
+    assert first.gain_ns / verdict.step_count == pytest.approx(33 * MS, rel=0.15)
+    assert "jobs.py:85" in first.where
+    assert not {"input", "host", "exposed_communication"} & set(kinds(verdict))
+    assert verdict.startup.cost_ns > 7000 * MS
+    assert "ncclCommInit" not in str(verdict)
+    assert "loader" not in str(verdict)
+
+
+@pytest.mark.parametrize(
+    ("name", "where", "cost"),
+    [("spread.json", "layer", 36 * MS), ("tail.json", "save_results", 99 * MS)],
+)
+def test_a_large_idle_share_has_a_finding(tmp_path, name, where, cost):
+    first = Trace(case("idle-without-finding", tmp_path) / name).why().findings[0]
+    assert (first.kind, first.where) == ("host", where)
+    assert first.cost_ns == pytest.approx(cost, rel=0.01)
+
+
+def test_rows_that_are_not_gpu_work_give_no_warning(tmp_path):
+    verdict = Trace(case("nsight-false-loss", tmp_path) / "t.sqlite").why()
+    assert verdict.warnings == []
+    assert "lost" not in str(verdict).lower()
+
+
+def test_an_untimed_kernel_is_a_loss_and_not_fifty_idle_years(tmp_path):
+    verdict = Trace(case("zero-timestamp", tmp_path) / "t.json").why()
+    assert busy_share(verdict) == pytest.approx(0.89, abs=0.01)
+    assert verdict.length_ns == pytest.approx(10 * MS, rel=0.01)
+    assert "lost_work" in [warning.kind for warning in verdict.warnings]
+
+
+def test_launches_with_no_kernels_give_a_warning_and_no_all_clear(tmp_path):
+    folder = case("launches-without-kernels", tmp_path)
+    for name in ("some.json", "none.json"):
+        verdict = Trace(folder / name).why()
+        assert [warning.kind for warning in verdict.warnings] == ["missing_kernels"]
+        assert verdict.bound is None
+        assert "Nothing stands out" not in str(verdict)
+
+
+def train(job, steps=24, load=0, copies=False, kernel="mine"):
+    for _ in range(steps):
+        job.compute(load)
+        if copies:
+            job.copy_in()
+        job.launch(kernel, 3 * MS)
+        job.launch("adam", 100 * US)
+        job.synchronize()
+
+
+def test_start_up_and_teardown_are_reported_apart(tmp_path):
+    with loop(tmp_path / "t.db") as job:
+        with job.range("load_weights"):
+            job.compute(900 * MS)
+        job.launch("fill", 10 * US)
+        job.launch("mine", 50 * MS)
+        job.launch("adam", 100 * US)
+        job.synchronize()
+        train(job)
+        with job.range("save"):
+            job.compute(30 * MS)
+    verdict = Trace(tmp_path / "t.db").why()
+    assert (verdict.step_count, verdict.bound, kinds(verdict)) == (24, "gpu", ["slow_kernel"])
+    assert busy_share(verdict) > 0.99
+    assert (verdict.startup.where, verdict.teardown.where) == ("load_weights", "save")
+    assert verdict.startup.cost_ns == pytest.approx(950 * MS, rel=0.001)
+
+
+@pytest.mark.parametrize("has_loader", [True, False])
+def test_loader_advice_needs_a_loader(tmp_path, has_loader):
+    with loop(tmp_path / "t.db") as job:
+        if has_loader:
+            job.trace.writer.insert("rocpd_info_thread", id=9, tid=9, name="pt_data_pin")
+        train(job, load=5 * MS, copies=True)
+    first = Trace(tmp_path / "t.db").why().findings[0]
+    assert first.kind == "input"
+    assert first.gain_ns == pytest.approx(23 * 5 * MS, rel=0.02)
+    assert ("workers" in first.advice) == has_loader
+
+
+@pytest.mark.parametrize(
+    ("kernel", "is_advised"),
+    [
+        ("mine(float*)", True),
+        ("nvjet_sm90_tst_64x8_64x16_4x1_v_bz_TNT", False),
+        ("Cijk_Ailk_Bljk_HHS_BH_MT128x128x32", False),
+        ("void at::native::reduce_kernel<512, 1>(int)", False),
+    ],
+)
+def test_pc_sampling_is_advised_only_for_the_programs_own_kernels(tmp_path, kernel, is_advised):
+    with loop(tmp_path / "t.db") as job:
+        train(job, kernel=kernel)
+    (finding,) = Trace(tmp_path / "t.db").why().findings
+    assert (finding.where, "--pc-sampling" in finding.advice) == (kernel, is_advised)
+
+
+def test_a_flag_that_was_on_is_not_advised(tmp_path):
+    with loop(tmp_path / "t.db") as job:
+        writer = job.trace.writer
+        stack = writer.stacks.add([Frame("main", "train.py", 3)])
+        writer.insert("gputap_cpu_sample", tid=2, timestamp=5, call_stack_id=stack, weight_ns=MS)
+        writer.note("pc_sampling", "another process holds the counters")
+        train(job, load=5 * MS)
+    verdict = Trace(tmp_path / "t.db").why()
+    assert kinds(verdict) == ["host", "slow_kernel"]
+    assert not any("--" in finding.advice for finding in verdict.findings)
+
+
+def test_a_synchronization_is_blamed_for_the_launches_that_it_exposes(tmp_path):
+    with loop(tmp_path / "t.db") as job:
+        for _ in range(24):
+            for number in range(40):
+                job.compute(50 * US)
+                job.launch(f"small{number}", 5 * US)
+            job.launch("large", 10 * MS)
+            job.synchronize(line=7)
+    verdict = Trace(tmp_path / "t.db").why()
+    assert kinds(verdict) == ["slow_kernel", "synchronization"]
+    assert verdict.findings[1].where == "cudaDeviceSynchronize, main (train.py:7)"
+
+
+def test_windows_add_up_to_the_whole(tmp_path, monkeypatch):
+    with loop(tmp_path / "t.db", jitter=0.05) as job:
+        job.launch("fill", US)
+        job.compute(300 * MS)
+        train(job, steps=400, load=2 * MS)
+    whole = Trace(tmp_path / "t.db").why()
+    monkeypatch.setattr(reader, "PART_ROWS", 128)
+    monkeypatch.setattr(windows, "WINDOW_PARTS", 3)
+    parted = Trace(tmp_path / "t.db").why()
+    assert (parted.gpus, parted.step_ns, parted.startup) == (
+        whole.gpus,
+        whole.step_ns,
+        whole.startup,
+    )
+    assert [(f.kind, f.cost_ns) for f in parted.findings] == [
+        (f.kind, f.cost_ns) for f in whole.findings
+    ]
+    assert parted.findings[0].gain_ns == pytest.approx(whole.findings[0].gain_ns, rel=0.01)
+
+
+def test_a_fault_that_all_ranks_share_is_one_finding(tmp_path):
+    for rank in range(3):
+        with loop(tmp_path / f"{rank}.db", pid=100 + 10 * rank, rank=rank) as job:
+            train(job, load=(5 + rank) * MS)
+    verdict = Trace(tmp_path).why()
+    assert kinds(verdict) == ["host", "slow_kernel"]
+    assert (verdict.findings[0].rank, verdict.findings[0].ranks) == (2, [0, 1, 2])
+    assert "(rank 2 and 2 others)" in gputap("why", tmp_path).stdout
