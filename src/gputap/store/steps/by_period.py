@@ -36,25 +36,24 @@ def steps_by_period(process: ProcessTrace) -> StepBounds:
 
 
 def _steps(period: Period, pieces: Iterable[Launches]) -> StepBounds:
-    place, edges, on_cpu = np.concatenate([*_edges(period, pieces)], axis=1)
-    # Start-up and teardown may run the anchor too, and the trace may end in the middle of a step.
-    lengths, durations = np.diff(place), np.diff(edges)
-    is_alike = np.abs(lengths - period.length) <= TOLERANCE * period.length
-    is_alike[-1] = lengths[-1] == period.length
-    is_alike[-1] &= durations[-1] >= _LEAST_LAST_STEP * np.median(durations)
+    none = np.empty((3, 0), np.int64)
+    place, edges, on_cpu = np.concatenate([none, *_edges(period, pieces)], axis=1)
+    # Start-up and teardown may run the anchor too.
+    is_alike = np.abs(np.diff(place) - period.length) <= TOLERANCE * period.length
     if not is_alike.any():
         return StepBounds.none()
     first, last = np.flatnonzero(is_alike)[[0, -1]]
     kept = slice(first, last + 2)
-    return StepBounds.between(period.evidence, None, edges[kept], on_cpu[kept])
+    steps = StepBounds.between(period.evidence, None, edges[kept], on_cpu[kept])
+    # No step follows the last, so what the CPU did after its kernels may be missing from it.
+    is_cut = steps.duration[-1] < _LEAST_LAST_STEP * np.median(steps.duration)
+    return steps.take(slice(-1)) if is_cut else steps
 
 
 def _edges(period: Period, pieces: Iterable[Launches]) -> Iterator[Ints]:
-    """Three rows: how many kernels precede each edge, its time, and its time on the CPU.
-
-    The last edge is the end of the kernels, or of one step's worth of them after the last anchor.
-    """
-    held, skipped, reached = Launches.joined([]), 0, -1
+    """Three rows: how many kernels precede each edge, its time, and its time on the CPU."""
+    held = last = Launches.joined([])
+    skipped, reached = 0, -1
     for piece in pieces:
         kept = min(len(held), 2 * period.length + period.width + 1)
         skipped += len(held) - kept
@@ -66,12 +65,15 @@ def _edges(period: Period, pieces: Iterable[Launches]) -> Iterator[Ints]:
         is_new = (rows + skipped > reached) & (rows - period.offset >= (skipped > 0))
         rows = rows[is_new & (rows >= 0) & (rows < len(held))]
         if len(rows):
+            before = rows[0] - period.length
+            if reached < 0 <= before and period.matches(held.take(slice(before, rows[0]))):
+                rows = np.append(before, rows)
             reached = int(rows[-1]) + skipped
             yield np.stack([rows + skipped, *_beginnings(held, rows)])
         if reached >= skipped:
             last = held.take(slice(reached - skipped, reached - skipped + period.length))
-            end = [[reached + len(last)], [last.end.max()], [last.end.max()]]
-    yield np.array(end)
+    if period.matches(last):
+        yield np.array([[reached + len(last)], [last.end.max()], [last.end.max()]])
 
 
 def _beginnings(launches: Launches, rows: Ints) -> tuple[Ints, Ints]:

@@ -28,7 +28,7 @@ _POINTWISE_KERNEL = re.compile("elementwise|multi_tensor_apply")
 # The fewer iterations there are, the more alike they must be to rule out chance.
 _LEAST_ALIKE = ((0.0, 2), (0.02, 3), (0.05, 5), (TOLERANCE, 16))
 _ALIKE_SHARE, _LEAST_COVERAGE, _LEAST_GPU_TIME = 0.6, 0.25, 0.2
-_TRIED_PER_COUNT, _COMPARED_ITERATIONS = 24, 64
+_TRIED_PER_COUNT, _COMPARED_ITERATIONS, _FEW_ITERATIONS = 24, 64, 4
 _SHORT_ANCHOR, _LONGEST_ANCHOR = 4, 4096
 # An outer loop of fewer rounds than these is part of the step, not something done now and then.
 _ROUNDS_WITH_OPTIMIZER, _ROUNDS_WITH_WAIT = 3, 5
@@ -45,9 +45,19 @@ class Period:
     anchor: int
     width: int
     offset: int
-    length: int
-    """The kernels of a typical step."""
+    kernels: Ints
+    """The names of a typical step's kernels."""
     evidence: str
+
+    @property
+    def length(self) -> int:
+        return len(self.kernels)
+
+    def matches(self, launches: Launches) -> bool:
+        """Whether these are the kernels of one step."""
+        if len(launches) != self.length:
+            return False
+        return bool(np.mean(launches.name != self.kernels) <= TOLERANCE)
 
 
 @dataclass(frozen=True)
@@ -63,6 +73,16 @@ class _Loop:
     """The share of iterations that are like the typical one."""
     coverage: float
     """The share of all kernels that lie in those."""
+
+    @property
+    def strays(self) -> int:
+        """Iterations that are cut short, since start-up or an evaluation runs the anchor too."""
+        lengths = np.diff(self.places)
+        return int(np.sum(lengths < (1 - TOLERANCE) * self.length))
+
+    def is_as_good_as(self, other: "_Loop") -> bool:
+        is_as_regular = self.strays <= other.strays and self.regularity >= other.regularity
+        return is_as_regular and abs(len(self.places) - len(other.places)) <= 1
 
 
 def hashes(launches: Launches, width: int) -> Ints:
@@ -116,7 +136,7 @@ class _Search:
             found += self._loops_anchored_in(symbols, width)
             symbols, width = _widened(symbols, width), width * 2
         kept: list[_Loop] = []
-        for loop in sorted(found, key=lambda loop: (-loop.regularity, -loop.coverage, loop.width)):
+        for loop in sorted(found, key=lambda loop: (loop.strays, -loop.regularity, loop.width)):
             if not any(_is_near(loop.length, other.length) for other in kept):
                 kept.append(loop)
         return sorted(kept, key=lambda loop: loop.length)
@@ -137,7 +157,8 @@ class _Search:
         length = int(np.sort(lengths)[len(lengths) // 2])
         is_near = np.abs(lengths - length) <= TOLERANCE * length
         coverage = lengths[is_near].sum() / len(self._kernel)
-        if is_near.mean() < _ALIKE_SHARE or coverage < _LEAST_COVERAGE:
+        least = _LEAST_COVERAGE if is_near.sum() > _FEW_ITERATIONS else 2 * _LEAST_COVERAGE
+        if is_near.mean() < _ALIKE_SHARE or coverage < least:
             return None
         launch = self._launches.launch[places]
         if np.mean((launch[1:] == launch[:-1]) & (launch[1:] > 0)) >= 0.5:
@@ -193,15 +214,16 @@ class _Search:
         rows = starts[:: -(-len(starts) // _COMPARED_ITERATIONS), None] + np.arange(loop.length)
         model = rows[len(rows) // 2]
         cut = self._beginning(loop, rows, evidence)
+        kernels = np.roll(self._launches.name[model], -cut)
         symbols, half = hashes(self._launches, 1), loop.length // 2
         offsets = (cut - np.arange(loop.length) + half) % loop.length - half
         once = np.flatnonzero(loop.typical[self._kernel[model]] == 1)
         for place in once[np.argsort(np.abs(offsets[once]), kind="stable")][:_TRIED_PER_COUNT]:
             anchor = int(symbols[model[place]])
             other = self._loop(anchor, 1, np.flatnonzero(symbols == anchor))
-            if other and other.regularity >= loop.regularity:
-                return Period(anchor, 1, int(offsets[place]), loop.length, evidence)
-        return Period(loop.anchor, loop.width, int(offsets[0]), loop.length, evidence)
+            if other and other.is_as_good_as(loop):
+                return Period(anchor, 1, int(offsets[place]), kernels, evidence)
+        return Period(loop.anchor, loop.width, int(offsets[0]), kernels, evidence)
 
     def _beginning(self, loop: _Loop, rows: Ints, evidence: str) -> int:
         """The column of `rows`, which are whole iterations, that holds a step's first kernel."""
