@@ -1,5 +1,6 @@
 """The types of results, and of their parts. `gputap` exports each."""
 
+from gputap.analysis.checks import TraceWarning as TraceWarning
 from gputap.analysis.critical_path import CriticalPath as CriticalPath
 from gputap.analysis.critical_path import Part as Part
 from gputap.analysis.critical_path import Step as Step

@@ -1,6 +1,7 @@
 """Checks a trace, and the dependency graph made of it, against what must be true of any run."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,6 +39,20 @@ class Checks:
         self._impossible: Counter[str] = Counter()
         self._most_covered = 0
         self._times: dict[str, Counter[str]] = {}
+
+    @classmethod
+    def merged(cls, parts: Iterable["Checks"]) -> "Checks":
+        total = cls()
+        for part in parts:
+            total._launches += part._launches
+            total._missing += part._missing
+            total._early += part._early
+            total._most_early_ns = max(total._most_early_ns, part._most_early_ns)
+            total._impossible += part._impossible
+            total._most_covered = max(total._most_covered, part._most_covered)
+            for process, times in part._times.items():
+                total._times.setdefault(process, Counter()).update(times)
+        return total
 
     def add(self, timing: Timing) -> None:
         """Makes all checks."""

@@ -2,8 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Self
 
 from gputap.losses import Unit, describe, shares
+from gputap.model import Note
 from gputap.store.reader import ProcessTrace
 
 _WORK = ("rocpd_kernel_dispatch", "rocpd_memory_copy")
@@ -46,3 +49,30 @@ def loss_shares(losses: Mapping[str, int], recorded: Iterable[Counter[Unit]]) ->
     for part in recorded:
         whole.update(part)
     return shares(losses, whole)
+
+
+@dataclass(frozen=True)
+class Caveats:
+    """The losses and notes of some processes, as a result holds them."""
+
+    losses: dict[str, int]
+    notes: list[Note]
+    recorded: Counter[Unit]
+
+    @classmethod
+    def of(cls, process: ProcessTrace) -> Self:
+        losses = {loss.name: loss.count for loss in process.losses}
+        return cls(losses, process.notes, recorded_of(process))
+
+    @classmethod
+    def sum(cls, parts: Iterable[Self]) -> Self:
+        losses, recorded, notes = Counter[str](), Counter[Unit](), dict[Note, None]()
+        for part in parts:
+            losses.update(part.losses)
+            recorded.update(part.recorded)
+            notes |= dict.fromkeys(part.notes)
+        return cls(dict(losses.most_common()), list(notes), recorded)
+
+    @property
+    def shares(self) -> dict[str, float]:
+        return shares(self.losses, self.recorded)

@@ -1,6 +1,5 @@
 """How long is an iteration of the job, and how much of it is the GPU busy?"""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from gputap._native.sqlite import Ints
 from gputap.analysis.gpu_use import busy_times
+from gputap.analysis.loss_shares import Caveats
 from gputap.model import Note
 from gputap.result import Result
 from gputap.store.reader import ProcessTrace
@@ -49,6 +49,7 @@ class Steps(Result, renderer="steps"):
     steps: list[Iteration]
     losses: dict[str, int]
     notes: list[Note]
+    loss_shares: dict[str, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +64,7 @@ class BusySteps:
 @dataclass(frozen=True)
 class StepsPart:
     steps: BusySteps | None
-    losses: Counter[str]
-    notes: list[Note]
+    caveats: Caveats
 
 
 def steps_of(process: ProcessTrace) -> BusySteps | None:
@@ -86,15 +86,13 @@ def leading_first(found: Iterable[BusySteps]) -> list[BusySteps]:
 
 
 def part_of(process: ProcessTrace) -> StepsPart:
-    losses = Counter({loss.name: loss.count for loss in process.losses})
-    return StepsPart(steps_of(process), losses, process.notes)
+    return StepsPart(steps_of(process), Caveats.of(process))
 
 
 def combine(parts: Sequence[StepsPart]) -> Steps:
-    losses = dict(sum((part.losses for part in parts), Counter[str]()).most_common())
-    notes = list(dict.fromkeys(note for part in parts for note in part.notes))
+    caveats = Caveats.sum(part.caveats for part in parts)
     if not (found := leading_first(part.steps for part in parts if part.steps)):
-        return Steps(None, None, None, [], [], losses, notes)
+        return Steps(None, None, None, [], [], caveats.losses, caveats.notes, caveats.shares)
     bounds = found[0].bounds
     columns = (bounds.index, bounds.start, bounds.end, found[0].busy)
     return Steps(
@@ -103,6 +101,7 @@ def combine(parts: Sequence[StepsPart]) -> Steps:
         marker=bounds.marker,
         processes=[each.totals for each in found],
         steps=list(map(Iteration, *(column.tolist() for column in columns))),
-        losses=losses,
-        notes=notes,
+        losses=caveats.losses,
+        notes=caveats.notes,
+        loss_shares=caveats.shares,
     )

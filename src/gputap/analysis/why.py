@@ -15,6 +15,7 @@ from gputap.analysis.findings.job import merged, with_straggler
 from gputap.analysis.findings.kernels import KernelTally
 from gputap.analysis.graph.timing import Timing
 from gputap.analysis.graph.windows import windows
+from gputap.analysis.loss_shares import Caveats
 from gputap.analysis.ranks import compare
 from gputap.analysis.ranks.digest import Digest, digest
 from gputap.losses import describe
@@ -28,6 +29,7 @@ Observer = Callable[[Timing], object]
 _GPU_BOUND_SHARE, _CPU_BOUND_SHARE = 0.8, 0.3
 # What precedes or follows the steps is judged with them, unless it is longer than both of these.
 _EDGE_STEPS, _EDGE_SHARE = 2, 0.05
+_LOST_SHARE = 0.001
 _LATEST = -NULL - 1
 _WORK_TABLES = ("rocpd_kernel_dispatch", "rocpd_memory_copy")
 
@@ -64,6 +66,7 @@ class Verdict(Result, renderer="why"):
     teardown: Finding | None = None
     warnings: list[TraceWarning] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
+    loss_shares: dict[str, float] = field(default_factory=dict)
 
     def lost_work(self) -> dict[str, int]:
         """The losses that may be GPU work, which then looks like idle time."""
@@ -75,6 +78,7 @@ class ProcessVerdict:
     verdict: Verdict
     span: tuple[int, int]
     checks: Checks
+    caveats: Caveats
     digest: Digest | None
 
 
@@ -117,19 +121,17 @@ def verdict_of(process: ProcessTrace, observers: Sequence[Observer] = ()) -> Pro
     verdict = Verdict(
         gpus=gpus,
         findings=findings,
-        losses={loss.name: loss.count for loss in process.losses},
+        losses={},
         step_ns=step,
         untraced_step_ns=step and round(step * (1 - steady.overhead_ns / max(steady.length_ns, 1))),
         step_count=len(steps),
         length_ns=steady.length_ns,
         startup=before.summary(context, Kind.STARTUP, "Before the steady steps"),
         teardown=teardown,
-        notes=process.notes,
     )
     span = steady.end_ns - steady.length_ns, steady.end_ns
-    return ProcessVerdict(
-        verdict, span, checks, digest(process) if kernels.has_collectives else None
-    )
+    ranks = digest(process) if kernels.has_collectives else None
+    return ProcessVerdict(verdict, span, checks, Caveats.of(process), ranks)
 
 
 def combine(parts: Sequence[ProcessVerdict]) -> Verdict:
@@ -143,17 +145,20 @@ def combine(parts: Sequence[ProcessVerdict]) -> Verdict:
     if len(ranked) > 1:
         job = compare([part.digest for part in ranked if part.digest])
         findings = with_straggler(findings, job, ranked[0].span)
-    losses = sum((Counter(verdict.losses) for verdict in verdicts), Counter[str]())
+    caveats = Caveats.sum(part.caveats for part in parts)
     verdict = replace(
         leading.verdict,
         gpus=[gpu for verdict in verdicts for gpu in verdict.gpus],
         findings=merged(findings),
-        losses=dict(losses.most_common()),
+        losses=caveats.losses,
         warnings=Checks.merged(part.checks for part in parts).warnings(),
-        notes=list(dict.fromkeys(note for verdict in verdicts for note in verdict.notes)),
+        notes=caveats.notes,
+        loss_shares=caveats.shares,
     )
-    if verdict.gpus and (lost := verdict.lost_work()):
-        listed = " ".join(describe(name).sentence(count) for name, count in lost.items())
+    shares = verdict.loss_shares
+    lost = {n: count for n, count in verdict.lost_work().items() if shares.get(n, 1) >= _LOST_SHARE}
+    if verdict.gpus and lost:
+        listed = " ".join(describe(n).sentence(count, shares.get(n)) for n, count in lost.items())
         text = f"Work that was lost looks like idle time. {listed}"
         verdict.warnings.append(TraceWarning("lost_work", text))
     return replace(verdict, bound=_bound(verdict))

@@ -2,6 +2,7 @@
 
 from gputap.analysis.diff import Change, Diff, StepChange
 from gputap.model import format_duration
+from gputap.render.losses import show_losses
 from gputap.render.page import Name, Page
 from gputap.render.text import count_of
 
@@ -22,6 +23,7 @@ def render(found: Diff, page: Page) -> None:
             page.table(title, _HEADERS, changes, _row, optional=["Calls"], wrapped=["Name"])
         if quiet := len(every) - len(changes):
             page.paragraph(f"{title} within their noise: {quiet:,}")
+    show_losses(page, "diff", found.losses, found.notes, shares=found.loss_shares)
 
 
 def _step(step: StepChange, page: Page) -> None:

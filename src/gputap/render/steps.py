@@ -24,7 +24,7 @@ def render(found: Steps, page: Page) -> None:
         )
     else:
         _steps(found, found.step_ns, page)
-    show_losses(page, "steps", found.losses, found.notes)
+    show_losses(page, "steps", found.losses, found.notes, shares=found.loss_shares)
 
 
 def _steps(found: Steps, median: int, page: Page) -> None:

@@ -7,7 +7,7 @@ from gputap.render.losses import show_losses
 from gputap.render.page import Page
 from gputap.render.text import count_of
 
-CAUSES = {
+_CAUSES = {
     "host_late": "waiting for the CPU to launch work",
     "waiting_on_stream": "waiting on another stream",
     "copying": "copying",
@@ -23,7 +23,7 @@ _NOTABLE_SHARE = 0.03
 
 
 def render(verdict: Verdict, page: Page) -> None:
-    if lead := headline(verdict):
+    if lead := _headline(verdict):
         page.paragraph(lead)
     for phase in filter(None, (verdict.startup, verdict.teardown)):
         if phase not in verdict.findings:
@@ -48,8 +48,8 @@ def render(verdict: Verdict, page: Page) -> None:
     elif not verdict.findings and not verdict.warnings:
         page.paragraph("Nothing stands out: no one cause takes 5% of the time.")
     for number, finding in enumerate(verdict.findings, 1):
-        owner = f" ({owners(finding)})" if is_many and finding.kind != Kind.STRAGGLER else ""
-        page.paragraph(f"{finding.title}{owner}: {cost(verdict, finding)}", f"{number}. ")
+        owner = f" ({_owners(finding)})" if is_many and finding.kind != Kind.STRAGGLER else ""
+        page.paragraph(f"{finding.title}{owner}: {_cost(verdict, finding)}", f"{number}. ")
         if finding.where:
             page.paragraph(page.name(finding.where), "   Where: ")
         page.paragraph(finding.advice, "   ")
@@ -58,10 +58,10 @@ def render(verdict: Verdict, page: Page) -> None:
         page.paragraph(warning.text, "Warning: ")
     warned = verdict.lost_work() if verdict.gpus else {}
     losses = {name: count for name, count in verdict.losses.items() if name not in warned}
-    show_losses(page, "why", losses, verdict.notes)
+    show_losses(page, "why", losses, verdict.notes, shares=verdict.loss_shares)
 
 
-def headline(verdict: Verdict) -> str:
+def _headline(verdict: Verdict) -> str:
     """The step time, and what bounds it."""
     sentences = []
     if step := verdict.step_ns:
@@ -74,14 +74,14 @@ def headline(verdict: Verdict) -> str:
     return " ".join(sentences)
 
 
-def cost(verdict: Verdict, finding: Finding) -> str:
+def _cost(verdict: Verdict, finding: Finding) -> str:
     if verdict.step_ns is None or finding.kind == Kind.TEARDOWN or not verdict.length_ns:
         return format_duration(finding.cost_ns)
     share = min(finding.cost_ns / verdict.length_ns, 1)
     return f"{format_duration(share * verdict.step_ns)} a step ({share:.0%})"
 
 
-def owners(finding: Finding) -> str:
+def _owners(finding: Finding) -> str:
     if finding.rank is None:
         return f"pid {finding.pid}"
     others = len(finding.ranks) - 1
@@ -99,7 +99,7 @@ def _owner(gpu: GpuUse) -> str:
 def _row(gpu: GpuUse) -> list[object]:
     (cause, ns), total = next(iter(gpu.idle_ns.items())), _total(gpu)
     shares = (f"{time / total:.0%}" for time in (gpu.busy_ns, total - gpu.busy_ns))
-    return [gpu.gpu, _owner(gpu), *shares, f"{CAUSES[cause]} ({ns / total:.0%})" if ns else None]
+    return [gpu.gpu, _owner(gpu), *shares, f"{_CAUSES[cause]} ({ns / total:.0%})" if ns else None]
 
 
 def _gpu(gpu: GpuUse, page: Page, with_owner: bool) -> None:
@@ -111,4 +111,4 @@ def _gpu(gpu: GpuUse, page: Page, with_owner: bool) -> None:
     page.paragraph(f"{label} ran kernels {gpu.busy_ns / total:.0%} of {format_duration(total)}")
     for cause, ns in gpu.idle_ns.items():
         if ns >= total / 200:
-            page.paragraph(CAUSES[cause], f"  idle {ns / total:4.0%} {format_duration(ns):>10}  ")
+            page.paragraph(_CAUSES[cause], f"  idle {ns / total:4.0%} {format_duration(ns):>10}  ")

@@ -6,13 +6,14 @@ does less.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from gputap.analysis.diff.noise import Series, at_equal_cpu_speed, noise_of_means, noise_of_medians
 from gputap.analysis.diff.samples import LISTS, Calls, Samples
-from gputap.model import is_collective_kernel
+from gputap.analysis.loss_shares import Caveats
+from gputap.model import Note, is_collective_kernel
 from gputap.result import Result
 from gputap.store.reader import ProcessTrace
 
@@ -68,7 +69,7 @@ class StepChange(Change):
 class Diff(Result, renderer="diff"):
     """Each list has its largest changes first. `totals` has one entry for each list.
 
-    `step` is None unless both runs have steps.
+    `step` is None unless both runs have steps. The losses and notes are those of both.
     """
 
     kernels: list[Change]
@@ -76,6 +77,9 @@ class Diff(Result, renderer="diff"):
     api: list[Change]
     totals: list[Change]
     step: StepChange | None = None
+    losses: dict[str, int] = field(default_factory=dict)
+    notes: list[Note] = field(default_factory=list)
+    loss_shares: dict[str, float] = field(default_factory=dict)
 
     def compares(self, lists: Sequence[str]) -> bool:
         """Whether both runs have anything in these lists, of which `step` may be one."""
@@ -124,7 +128,9 @@ def diff(before: Sequence[ProcessTrace], after: Sequence[ProcessTrace]) -> Diff:
             totals.append(_change(key, runs, every, has_steps=True))
         elif changes:
             totals.append(_total_by_call(key, changes))
-    return Diff(lists["kernels"], lists["copies"], lists["api"], totals, step)
+    caveats = Caveats.sum(map(Caveats.of, (*before, *after)))
+    kernels, copies, api = lists.values()
+    return Diff(kernels, copies, api, totals, step, caveats.losses, caveats.notes, caveats.shares)
 
 
 def _step_change(runs: Sequence[Samples]) -> StepChange | None:

@@ -25,8 +25,9 @@ _OPTIMIZER_KERNEL = re.compile(
     r"|multi_tensor_apply(?!.*(Copy|Norm|Zero))"
 )
 _POINTWISE_KERNEL = re.compile("elementwise|multi_tensor_apply")
+_MANY, _FEW_KERNELS = 16, 4
 # The fewer iterations there are, the more alike they must be to rule out chance.
-_LEAST_ALIKE = ((0.0, 2), (0.02, 3), (0.05, 5), (TOLERANCE, 16))
+_LEAST_ALIKE = ((0.0, 2), (0.02, 3), (0.05, 5), (TOLERANCE, _MANY))
 _ALIKE_SHARE, _LEAST_COVERAGE, _LEAST_GPU_TIME = 0.6, 0.25, 0.2
 _TRIED_PER_COUNT, _COMPARED_ITERATIONS, _FEW_ITERATIONS = 24, 64, 4
 _SHORT_ANCHOR, _LONGEST_ANCHOR = 4, 4096
@@ -175,6 +176,12 @@ class _Search:
         least_share = _ALIKE_SHARE * len(counts)
         if all(np.sum(unlike <= most) < max(n, least_share) for most, n in _LEAST_ALIKE):
             return None
+        # Two or three kernels in any order soon repeat by chance.
+        if np.count_nonzero(typical) < _FEW_KERNELS and (length == 1 or len(counts) < _MANY):
+            usual = self._kernel[places[np.argmax(lengths == length)] :][:length]
+            same = [np.array_equal(self._kernel[r], usual) for r in _some_iterations(places)]
+            if np.mean(same) * coverage < _ALIKE_SHARE:
+                return None
         return _Loop(anchor, width, places, length, typical, is_near.mean(), coverage)
 
     def _has_optimizer(self, loop: _Loop) -> bool:
