@@ -94,7 +94,7 @@ def test_the_verdict_names_what_the_host_was_doing(simulated):
     assert gpu.idle_ns["host_late"] == pytest.approx(150 * MS, rel=0.01)
     costs = {finding.where: finding.cost_ns for finding in verdict.findings}
     assert (costs["load"], costs["k"], costs["copy"]) == (150 * MS, 75 * MS, 25 * MS)
-    assert [finding.kind for finding in verdict.findings] == ["input", "slow_kernel", "copies"]
+    assert [finding.kind for finding in verdict.findings] == ["host", "slow_kernel", "copies"]
 
 
 def test_a_gpu_that_waits_for_another(simulated):

@@ -28,7 +28,7 @@ Observer = Callable[[Timing], object]
 
 _GPU_BOUND_SHARE, _CPU_BOUND_SHARE = 0.8, 0.3
 # What precedes or follows the steps is judged with them, unless it is longer than both of these.
-_EDGE_STEPS, _EDGE_SHARE = 2, 0.05
+_EDGE_STEPS, _EDGE_SHARE = 1.25, 0.02
 _LOST_SHARE = 0.001
 _LATEST = -NULL - 1
 _WORK_TABLES = ("rocpd_kernel_dispatch", "rocpd_memory_copy")

@@ -25,7 +25,7 @@ _OPTIMIZER_KERNEL = re.compile(
     r"|multi_tensor_apply(?!.*(Copy|Norm|Zero))"
 )
 _POINTWISE_KERNEL = re.compile("elementwise|multi_tensor_apply")
-_MANY, _FEW_KERNELS = 16, 4
+_MANY, _FEW_KERNELS, _LEAST_KERNELS = 16, 4, 8
 # The fewer iterations there are, the more alike they must be to rule out chance.
 _LEAST_ALIKE = ((0.0, 2), (0.02, 3), (0.05, 5), (TOLERANCE, _MANY))
 _ALIKE_SHARE, _LEAST_COVERAGE, _LEAST_GPU_TIME = 0.6, 0.25, 0.2
@@ -180,7 +180,7 @@ class _Search:
         if np.count_nonzero(typical) < _FEW_KERNELS and (length == 1 or len(counts) < _MANY):
             usual = self._kernel[places[np.argmax(lengths == length)] :][:length]
             same = [np.array_equal(self._kernel[r], usual) for r in _some_iterations(places)]
-            if np.mean(same) * coverage < _ALIKE_SHARE:
+            if np.mean(same) * coverage < _ALIKE_SHARE or sum(same) * length < _LEAST_KERNELS:
                 return None
         return _Loop(anchor, width, places, length, typical, is_near.mean(), coverage)
 
