@@ -13,6 +13,7 @@ from gputap.store.columns import distinct_rows
 from gputap.store.reader import ProcessTrace
 from gputap.store.steps.bounds import StepBounds
 from gputap.store.steps.launches import Launches
+from gputap.store.steps.period import TOLERANCE
 
 MARKERS = "markers"
 
@@ -21,7 +22,7 @@ _STEP_NAME = re.compile(
 )
 _OTHER_LOOP = re.compile(r"layer|block|micro|epoch|^(nccl|rccl|cuda|hip|aten::)", re.I)
 _NUMBERING = re.compile(r"\[.*\]$|[ _#:=-]*\d+(/\d+)?$")
-_LEAST_REPEATS = 3
+_LEAST_REPEATS, _MOST = 5, 0.8
 
 
 @dataclass(frozen=True)
@@ -69,12 +70,18 @@ def named_as_step(series: list[Series]) -> Series | None:
 
 
 def repeated(series: list[Series], steps: StepBounds) -> Series | None:
-    """A range that fills most of its loop, and comes once in each of the steps if there are any."""
+    """A range that fills most of its loop: once in each of `steps`, or at a steady pace if none."""
     for each in series:
-        if len(each.start) < _LEAST_REPEATS or each.total_ns < (each.end[-1] - each.start[0]) * 0.8:
+        if len(each.start) < 3 or each.total_ns < _MOST * (each.end[-1] - each.start[0]):
             continue
-        rows = steps.rows_at((each.start + each.end) // 2, on_cpu=True)
-        if not steps or np.mean(np.bincount(rows[rows >= 0], minlength=len(steps)) == 1) > 0.8:
+        if steps:
+            rows = steps.rows_at((each.start + each.end) // 2, on_cpu=True)
+            fits = np.bincount(rows[rows >= 0], minlength=len(steps)) == 1
+        else:
+            pace = np.diff(each.start)
+            fits = np.abs(pace - np.median(pace)) <= TOLERANCE * np.median(pace)
+            fits &= len(each.start) >= _LEAST_REPEATS
+        if np.mean(fits) >= _MOST:
             return each
     return None
 
