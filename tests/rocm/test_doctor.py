@@ -3,11 +3,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
+from gputap.capture import proc
 from gputap.capture.doctor.self_test import program
-from support.cli import gputap, gputap_json
+from support.cli import GPUTAP, gputap, gputap_json
 from support.gpu_code import compile_hip
+from support.target import started, wait_for
 
 
 @pytest.fixture
@@ -39,6 +42,23 @@ def test_the_self_test_tries_each_start_mode(machine):
         ]
         assert any(note.endswith(ending) for note in trial["notes"])
     assert report["passed"]
+
+
+def test_sigterm_during_the_self_test_leaves_no_child_and_no_file(machine, tmp_path):
+    (temporary := tmp_path / "tmp").mkdir()
+    variables = machine | {"TMPDIR": str(temporary)}
+    with started(*GPUTAP, "doctor", "--self-test", env=variables) as doctor:
+        wait_for(lambda: any(temporary.rglob("facts.json")))
+        children = psutil.Process(doctor.pid).children(recursive=True)
+        doctor.process.terminate()
+        assert doctor.process.wait() == 143
+        wait_for(lambda: not any(map(_is_running, children)))
+    assert list(temporary.iterdir()) == []
+
+
+def _is_running(child):
+    stat = proc.Stat.read(child.pid)
+    return stat and not stat.is_dead
 
 
 @pytest.mark.slow

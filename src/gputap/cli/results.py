@@ -20,8 +20,6 @@ _ROWS_SHOWN = 5
 _PATHS_SHOWN = 4
 # Past this, the user decides which analyses are worth their time.
 _LARGEST_SUMMARIZED = 256 << 20
-# A summary does not say which process was missed, or why.
-_ALWAYS_DETAILED = ("agent_refused", "descendants_not_recorded", "recording_stopped_early")
 
 
 def print_recording(recording: "Recording", arguments: argparse.Namespace) -> None:
@@ -42,8 +40,8 @@ def _print(recording: "Recording", arguments: argparse.Namespace) -> None:
         if is_summarized:
             _print_answers(recording.open(), has_samples=bool(arguments.cpu_sampling))
     finally:
-        for loss in recording.losses:
-            if not is_summarized or loss.name in _ALWAYS_DETAILED:
+        if not is_summarized:
+            for loss in recording.losses:
                 say(f"lost {loss.count:,} {loss.name} ({loss.detail})")
         for path in paths[:_PATHS_SHOWN]:
             say(f"wrote {_shown(path)}")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gputap.model import format_size
 
-# The databases are up to about five times the size of their spools.
+# Room for the databases, which are several times the size of their spools, and for the program.
 _FREE_PER_SPOOL_BYTE = 8
 _LARGEST_FLOOR = 256 << 20
 _CHECK_PERIOD_S = 1.0

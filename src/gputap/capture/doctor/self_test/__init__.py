@@ -140,6 +140,8 @@ class _Recorder:
                 stderr=errors or stack.enter_context(self._errors.open("a")),
                 errors="replace",
                 start_new_session=True,
+                # So that a `run` that we have to kill leaves nothing outside our folder.
+                env=os.environ | {"TMPDIR": str(self._folder)},
             )
             stack.enter_context(process)
             stack.callback(_kill_group, process)
