@@ -13,6 +13,7 @@ from gputap._native.channel import Buffers, Channel, Word, agent_version
 from gputap.capture import proc, runtimes
 from gputap.capture.collect import facts
 from gputap.capture.collect.flight import EndedProcesses
+from gputap.capture.collect.job_losses import JobLosses
 from gputap.capture.collect.observers import start_observers
 from gputap.capture.collect.tap import Tap
 from gputap.capture.options import RecordOptions
@@ -29,7 +30,6 @@ _BUSY_BYTES = 64 << 10
 _BUSY_PAUSE_S, _IDLE_PAUSE_S = 0.001, 0.01
 # The spool's two files, and the sampler's. The rest is for sockets, /proc and imports.
 _FILES_PER_PROCESS, _SPARE_FILES = 3, 128
-_MOST_CAUSES = 3
 
 Say = Callable[[str], None]
 
@@ -46,14 +46,13 @@ class Collector:
         facts.check_name(name, self._folder)
         self._reserve = DiskReserve(self._folder, lambda: self.size)
         self._root: Tap | None = None
-        self._losses: dict[str, Loss] = {}
-        self._causes: dict[str, list[str]] = {}
+        self._losses = JobLosses()
+        self.unstored_losses: list[Loss] = []
+        """After `finish`, those of `lose` that no spool could take."""
         self._ended = EndedProcesses(options.flight) if options.flight else None
-        self._expired_count = 0
         self._buffers = Buffers()
         self._observers = start_observers(options)
         self._closed_size = 0
-        self._closed_sizes: dict[Spool, int] = {}
         self._is_delayed = bool(options.delay)
         self._started_ns: int | None = None
         self._checkpoint_ns = proc.now()
@@ -68,21 +67,11 @@ class Collector:
     def elapsed(self) -> float:
         return 0.0 if self._started_ns is None else (proc.now() - self._started_ns) / 1e9
 
-    @property
-    def unstored_losses(self) -> list[Loss]:
-        """After `finish`, those of `lose` that no spool could take."""
-        return list(self._losses.values())
-
     def lose(self, name: str, detail: str, count: int = 1) -> None:
         """Counts a loss that has no process of its own. It is stored with the root's."""
-        logger.info("lost %d %s: %s", count, name, detail)
-        causes = self._causes.setdefault(name, [])
-        if detail not in causes and len(causes) < _MOST_CAUSES:
-            causes.append(detail)
-        earlier = self._losses[name].count if name in self._losses else 0
-        self._losses[name] = Loss(name, earlier + count, ". ".join(causes))
+        self._losses.add(name, detail, count)
         if self._root:
-            self._root.job_losses = list(self._losses.values())
+            self._root.job_losses = self._losses.totals()
 
     def report_failure(self, error: Exception) -> None:
         logger.info("the collector failed", exc_info=error)
@@ -114,7 +103,7 @@ class Collector:
         tap = self.taps[pid] = Tap(pid, channel, described, self._folder, self._reserve)
         if is_root:
             self._root = tap
-            tap.job_losses = list(self._losses.values())
+            tap.job_losses = self._losses.totals()
         if self.has_stopped:
             tap.ask_finish()
             return tap
@@ -170,30 +159,29 @@ class Collector:
             return
         for tap in self.taps.values():
             self._ended.saw_progress(tap.progress_ns)
-        for spool in self._ended.take_expired():
+        for spool, size in self._ended.take_expired():
             logger.debug("deleting %s, which is older than the flight window", spool.path)
             self.spools.remove(spool)
-            self._closed_size -= self._closed_sizes.pop(spool)
-            self._expired_count += 1
+            self._closed_size -= size
             spool.remove()
 
     def _store_job_losses(self) -> None:
         """Again, since the root may have ended first, or its disk been full at the time."""
-        root = self._root
-        with suppress(OSError):
+        root, losses = self._root, self._losses.totals()
+        if root and self._ended and (count := self._ended.expired_count):
+            root.note("flight", f"deleted {count:,} processes that ended before the window")
+        try:
             if root:
-                if self._expired_count:
-                    text = f"deleted {self._expired_count:,} processes that ended before the window"
-                    root.note("flight", text)
-                spool = root.save_after_close()
-                if spool not in self.spools:
+                if (spool := root.save_after_close()) not in self.spools:
                     self.spools.append(spool)
-                self._losses.clear()
-            elif self.spools and self._losses:
+            elif self.spools:
                 state = self.spools[0].state()
-                state.losses += [[x.name, x.count, x.detail] for x in self._losses.values()]
+                state.losses += [[loss.name, loss.count, loss.detail] for loss in losses]
                 self.spools[0].save(state)
-                self._losses.clear()
+            else:
+                self.unstored_losses = losses
+        except OSError:
+            self.unstored_losses = losses
 
     def _follow_limits(self) -> None:
         options = self.options
@@ -239,11 +227,10 @@ class Collector:
             return
         self.spools.append(spool)
         self._closed_size += tap.size
-        self._closed_sizes[spool] = tap.size
         if self._ended:
             self._ended.saw_progress(tap.progress_ns)
             if not tap.facts.is_wanted_if_empty:
-                self._ended.add(spool)
+                self._ended.add(spool, tap.size)
 
 
 def _has_data(spool: Spool) -> bool:
