@@ -9,3 +9,5 @@ target_link_libraries(pystack PUBLIC pystack_core)
 
 gputap_add_library(pystack EXPORTS exports.map SOURCES api.cpp locks.cpp)
 target_link_libraries(gputap_pystack PRIVATE pystack)
+# It is linked into the agent, which musl must be able to load.
+target_compile_options(pystack_core PRIVATE -U_FORTIFY_SOURCE)
