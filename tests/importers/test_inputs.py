@@ -162,7 +162,7 @@ def test_damage_gives_one_line_or_a_trace(tmp_path, samples, kind):
 )
 def test_half_a_file_is_refused(tmp_path, samples, kind):
     (tmp_path / "half").write_bytes(samples[kind][: len(samples[kind]) // 2])
-    with pytest.raises(TraceError, match=r"cut short|truncated"):
+    with pytest.raises(TraceError, match=r"truncated"):
         open_inputs([tmp_path / "half"])
 
 

@@ -40,6 +40,7 @@ def test_everything_in_a_trace_arrives(tmp_path):
         lambda trace: json.dumps(trace, indent=2).replace("\n", "\r\n").encode("utf-8-sig"),
         lambda trace: json.dumps(trace, sort_keys=True, separators=(",", ":")).encode(),
         lambda trace: json.dumps(trace["traceEvents"]).encode(),
+        lambda trace: json.dumps(json.loads(json.dumps(trace), parse_int=float)).encode(),
     ],
 )
 def test_the_way_it_was_saved_makes_no_difference(tmp_path, save):

@@ -30,6 +30,16 @@ def test_csv_gives_kernels_and_their_counters(tmp_path, delimiter):
     assert counters == {"SQ_WAVES": 32, "TCC_HIT[0]": 2}
 
 
+def test_csv_that_was_edited(tmp_path):
+    rows = rocprof_rows()
+    rows[0] = [title.replace("Ns", " Ns") for title in rows[0]]
+    rows[1][1], rows[1][12] = f" {rows[1][1]} ", "#DIV/0!"
+    process = load(write_csv(tmp_path, rows))
+    assert (events(process, "kernels"), losses(process)) == (KERNELS, {"unusable_rows": 1})
+    with pytest.raises(TraceError, match="lacks rocprof's column KernelName"):
+        load(write_csv(tmp_path, [row[2:] for row in rows]))
+
+
 def test_csv_of_rocprofv2(tmp_path):
     header = ["Dispatch_ID", "GPU_ID", "PID", "Kernel_Name", "Start_Timestamp", "End_Timestamp"]
     rows = [[1, 2, 50, f"{name} (.kd)", start, end] for name, start, end in KERNELS]

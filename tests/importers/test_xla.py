@@ -110,6 +110,26 @@ def test_calls_copies_stacks_and_what_is_no_work(tmp_path, details, calls):
     assert process.agents[int(process.kernels.agent[0])].index == 1
 
 
+def test_calls_join_the_thread_whose_ranges_hold_them(tmp_path):
+    trace = chrome_trace(
+        host=[("$profiler.py:1 start_trace", 1, 5, {}), ("A::Gc", 2, 1, {}), ("A::Run", 9, 9, {})],
+        stream=[("fusion", 20, 30, {"correlation_id": "1"})],
+    )
+    call = {"name": "hipModuleLaunchKernel", "ts": 10, "dur": 5, "args": {"correlation_id": "1"}}
+    trace["traceEvents"].append({"ph": "X", "pid": 701, "tid": 77, **call})
+    process = load(write_json(tmp_path / "t.json", trace))
+    regions = sql(process.tables.path, "SELECT name, tid FROM regions ORDER BY start")
+    assert regions == [("A::Run", 5), ("hipModuleLaunchKernel", 5)]
+
+
+def test_kernels_of_a_track_with_no_name_are_kept_or_counted(tmp_path):
+    trace = chrome_trace([("step", 1, 9, {})], [("fusion", 2, 3, {"kernel_details": "regs:8"})])
+    del trace["traceEvents"][1]
+    assert len(load(write_json(tmp_path / "t.json", trace)).kernels) == 1
+    del trace["traceEvents"][0]
+    assert losses(load(write_json(tmp_path / "t.json", trace))) == {"unsupported_gpu_rows": 1}
+
+
 def test_a_tpu_is_not_passed_off_as_an_idle_gpu(tmp_path):
     trace = chrome_trace([("step", 1, 9, {})], [("fusion", 2, 3, {})], device="/device:TPU:0")
     assert losses(load(write_json(tmp_path / "t.json", trace))) == {"unsupported_gpu_rows": 1}

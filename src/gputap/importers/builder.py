@@ -13,6 +13,7 @@ from gputap.store.writer import DatabaseWriter, Machine, Scalar
 Columns: TypeAlias = dict[str, Ints]
 
 MARKER_RANGE = "MARKER_CORE_RANGE_API"
+OVERHEAD = "profiler_overhead"
 UNUSABLE = "unusable_rows"
 UNSUPPORTED_ON_GPU = "unsupported_gpu_rows"
 """Of a kind that is not read, and may be GPU work."""
@@ -121,6 +122,10 @@ class ProcessBuilder:
         keys = zip(agents[rows].tolist(), (names[row] for row in rows.tolist()), strict=True)
         ids = [self._counters.setdefault(key, len(self._counters) + 1) for key in keys]
         self.writer.insert("rocpd_pmc_event", event_id=events[rows], pmc_id=ids, value=values[rows])
+
+    def note_on_timing(self, text: str) -> None:
+        """Unlike other notes of an import, these are shown with every answer."""
+        self.writer.note("timing", text)
 
     @property
     def last_end(self) -> int:

@@ -177,7 +177,7 @@ def _integer(cell: str, name: str, line: int) -> int:
     value = Decimal(cell.replace(",", "."))
     if value < _SHORTENED_FROM or int(value.as_tuple().exponent) <= 0:
         return integer(value)
-    if "timestamp" in name or name in ("beginns", "endns"):
+    if "timestamp" in name or name.replace("_", "") in ("beginns", "endns"):
         raise UnreadableError(
             f"line {line} has {cell} as its {name}: a spreadsheet has rounded the times. {_REMEDY}"
         )

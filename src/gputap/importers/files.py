@@ -42,7 +42,7 @@ def open_bytes(path: Path) -> Iterator[BinaryIO]:
             is_packed = file.peek(2).startswith(_GZIP_MAGIC)
             yield io.BufferedReader(_Expanded(file)) if is_packed else file
     except EOFError as error:
-        raise TraceError(f"cannot read {path}: it is cut short inside its gzip data") from error
+        raise TraceError(f"cannot read {path}: it is truncated inside its gzip data") from error
     except (gzip.BadGzipFile, zlib.error) as error:
         raise TraceError(f"cannot read {path}: its gzip data is damaged ({error})") from error
     except UnreadableError as error:

@@ -92,7 +92,7 @@ def by_tables(tables: Collection[str]) -> str | None:
 def folder_kind(folder: Path) -> str | None:
     if (folder / "sysinfo.csv").is_file() and (folder / "perfmon").is_dir():
         return (
-            "is a rocprofiler-compute workload, whose files each repeat the run. Analyse it with"
+            "is a rocprofiler-compute workload, whose files each repeat the run. Analyze it with"
             " rocprof-compute analyze"
         )
     return None

@@ -1,4 +1,4 @@
-"""Tells what a file is by its content."""
+"""Detects a file's format from its content."""
 
 import enum
 import re

@@ -154,7 +154,7 @@ class JsonStream:
 
     def _cut_short(self) -> UnreadableError:
         size = self._dropped + len(self._buffer)
-        return UnreadableError(f"its JSON is cut short: it ends unfinished at byte {size:,}")
+        return UnreadableError(f"its JSON is truncated: it ends at byte {size:,}")
 
     def _malformed(self, expected: str, ahead: int = 0) -> UnreadableError:
         if not self.peek():

@@ -88,7 +88,7 @@ class Timeline:
         self._kernels.add(symbol, *work[1:], *sizes, launch.graph, launch.graph_node, tid)
 
     def add_copy(self, work: Work, size: int = NULL) -> None:
-        """Or a memset. Its name tells its direction."""
+        """Or a memset. The direction is taken from its name."""
         if is_page_migration(work.name):
             work = work._replace(stream=NULL, correlation=0)
         sides = (bool(side.search(work.name)) for side in (_FROM_HOST, _TO_HOST))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 
@@ -12,6 +12,9 @@ from gputap.importers.json_stream import decode_each
 from gputap.model import NULL
 from gputap.store.writer import DatabaseWriter
 
+Id: TypeAlias = int | float | str
+"""Of a process, a thread or a flow. A trace that went through pandas has floats."""
+
 LATEST_US = 4 * 10**15
 
 
@@ -20,9 +23,9 @@ class Span(msgspec.Struct, gc=False):
 
     ph: str = ""
     name: str = ""
-    pid: int | str = 0
-    tid: int | str = 0
-    id: int | str = 0
+    pid: Id = 0
+    tid: Id = 0
+    id: Id = 0
     ts: Decimal = Decimal(-1)
     dur: Decimal = Decimal(0)
     args: dict[str, Any] = {}

@@ -28,14 +28,14 @@ def _convert(trace: ChromeTrace, output: Output) -> None:
             timeline.add_kernel(work)
         if on_gpu:
             text = "kernels here are whole operators, timed by CUDA events: they include idle time"
-            builder.writer.note("import", text)
+            builder.note_on_timing(text)
         spans.report(builder.writer)
         timeline.finish()
 
 
 def _outermost_operators(spans: list[Work]) -> Iterator[Work]:
     """Operators nest on the GPU as on the CPU, and its time must count once."""
-    # From PyTorch 1.7 on, a namespace tells operators from the ranges around them.
+    # From PyTorch 1.7 on, a namespace distinguishes operators from the ranges around them.
     if any(span.name.startswith("aten::") for span in spans):
         spans = [span for span in spans if "::" in span.name]
     busy_until: dict[int, int] = {}

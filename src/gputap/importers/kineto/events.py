@@ -10,13 +10,13 @@ from msgspec import Raw, field
 
 from gputap._native.sqlite import Ints
 from gputap.importers.builder import Columns, integers
-from gputap.importers.chrome.spans import LATEST_US, nanoseconds
+from gputap.importers.chrome.spans import LATEST_US, Id, nanoseconds
 from gputap.importers.json_stream import decode_each
 from gputap.model import NULL
 
 RANGE_CATEGORY = "cuda_profiler_range"
 _ABSENT = Raw(b"")
-# Below this many microseconds, a double tells every nanosecond from the next.
+# Below this many microseconds, a double resolves single nanoseconds.
 _EXACT_FLOATS = 2.0**43
 
 
@@ -66,8 +66,8 @@ class Event(msgspec.Struct, gc=False):
     ph: str = ""
     cat: str = ""
     name: str = ""
-    pid: int | str = 0
-    tid: int | str = 0
+    pid: Id = 0
+    tid: Id = 0
     ts: Annotated[int, msgspec.Meta(ge=NULL, le=2**63 - 1)] | float = -1
     dur: float = -1.0
     args: Arguments = Arguments()

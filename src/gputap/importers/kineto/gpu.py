@@ -109,7 +109,7 @@ class GpuEvents:
         else:
             ids, agents, _ = self._write_kernels(columns, np.empty(0, np.int64)).values()
             text = "with profiler_metrics, Kineto spreads kernels evenly: their times mean nothing"
-            self._builder.writer.note("import", text)
+            self._builder.note_on_timing(text)
         counters = [
             (row, name, value)
             for row, event in enumerate(ranges)

@@ -21,6 +21,7 @@ from gputap.importers.builder import (
     integers,
     rows_of,
 )
+from gputap.importers.chrome.spans import Id
 from gputap.importers.devices import HOST_ROW, Devices
 from gputap.importers.kineto.events import Event, external_ids, intervals, starts
 from gputap.importers.python_stacks import PythonStacks
@@ -53,9 +54,9 @@ class HostEvents:
         self._devices = devices
         self.hip = HipFacts()
         self._stacks = PythonStacks(builder.writer)
-        self._pids: Counter[int | str] = Counter()
-        self._process_names: dict[int | str, str] = {}
-        self._thread_names: dict[tuple[int | str, int], str] = {}
+        self._pids: Counter[Id] = Counter()
+        self._process_names: dict[Id, str] = {}
+        self._thread_names: dict[tuple[Id, int], str] = {}
 
     def add(self, category: str, events: Sequence[Event]) -> None:
         self._pids.update([event.pid for event in events])
@@ -173,7 +174,7 @@ def _threads(events: Sequence[Event]) -> Ints:
     return integers([thread_number(event.tid) for event in events]) if NULL in tids else tids
 
 
-def thread_number(tid: int | str) -> int:
+def thread_number(tid: Id) -> int:
     """A thread that has only a title gets a number made from it."""
     number = integer(tid)
     return zlib.crc32(str(tid).encode()) if number == NULL else number

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from gputap.importers.chrome import ChromeTrace, read_trace
+from gputap.importers.chrome.spans import Id
 from gputap.importers.json_stream import decode_each
 
 _LABEL = re.compile(r"\[[^\]]*\d[^\]]*\]|rank[ _:=-]?\d+", re.IGNORECASE)
@@ -19,7 +20,7 @@ _AXIS = re.compile(r"([A-Za-z]*)[ _:=]?(\d{1,9})")
 class _Event(msgspec.Struct, gc=False):
     ph: str = ""
     name: str = ""
-    pid: int | str = 0
+    pid: Id = 0
     ts: Any = None
 
 
@@ -28,9 +29,9 @@ def is_merged(head: bytes) -> bool:
 
 
 @lru_cache(4096)
-def split_pid(pid: int | str) -> tuple[str, int | str]:
+def split_pid(pid: Id) -> tuple[str, Id]:
     """The label of its rank, which may be empty, and the pid that it had before the merge."""
-    if isinstance(pid, int) or not (label := _LABEL.search(pid)):
+    if not isinstance(pid, str) or not (label := _LABEL.search(pid)):
         return "", pid
     rest = (pid[: label.start()] + pid[label.end() :]).strip(" _-:/()")
     return label[0], int(rest) if rest.isdecimal() and len(rest) < 19 else rest
@@ -51,7 +52,7 @@ def ranks_of(labels: Collection[str]) -> dict[str, int]:
 
 
 def first_events(path: Path, merged: bool) -> list[tuple[str, str]]:
-    """The name and time of each rank's first event, which tell whether two files hold one rank."""
+    """The name and time of each rank's first event, which identify it across files."""
 
     def read(trace: ChromeTrace) -> list[tuple[str, str]]:
         found: dict[str, tuple[str, str]] = {}

@@ -10,6 +10,7 @@ import numpy as np
 from gputap._native.sqlite import Ints, Texts
 from gputap.importers.builder import (
     MARKER_RANGE,
+    OVERHEAD,
     Columns,
     ProcessBuilder,
     concatenate,
@@ -149,7 +150,7 @@ class Process:
             self.builder.writer.insert("gputap_call", id=events[events != NULL], is_open=1)
 
     def _add_sync_records(self, kinds: Ints, rows: Columns) -> None:
-        # An export may give every sync record device 0, so the context tells which GPU it is.
+        # An export may give every sync record device 0, so the context identifies the GPU.
         known = _mapped(rows["contextId"], lambda context: self._context_gpus.get(context, NULL))
         rows["deviceId"] = known_or(known, rows["deviceId"])
         columns = self._located(rows) | {"gpu_event": valid_ids(rows["eventId"])}
@@ -225,7 +226,7 @@ TABLES: dict[str, tuple[str, Callable[[Process, Columns], None]]] = {
             ("OSRT_API", "os_runtime"),
             ("CUBLAS_EVENTS", "cublas"),
             ("CUDNN_EVENTS", "cudnn"),
-            ("CUPTI_ACTIVITY_KIND_OVERHEAD", "profiler_overhead"),
+            ("CUPTI_ACTIVITY_KIND_OVERHEAD", OVERHEAD),
         )
     },
 }

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gputap.importers.builder import MARKER_RANGE, integer
 from gputap.importers.chrome import ChromeTrace, read_trace
-from gputap.importers.chrome.spans import Span, Spans
+from gputap.importers.chrome.spans import Id, Span, Spans
 from gputap.importers.output import Output
 from gputap.importers.rocprof.roctracer import host_category, is_barrier, is_copy
 from gputap.importers.timeline import Launch, Timelines, Work
@@ -58,8 +58,8 @@ class _Importer:
         self._work: list[_HeldWork] = []
         self._call_count = 0
         self._issuing_calls: dict[int, list[_Call]] = defaultdict(list)
-        self._flow_starts: dict[int | str, tuple[int, int]] = {}
-        self._flow_ids: dict[tuple[str, int], int | str] = {}
+        self._flow_starts: dict[Id, tuple[int, int]] = {}
+        self._flow_ids: dict[tuple[str, int], Id] = {}
 
     def add(self, span: Span) -> None:
         track = self._tracks.get(str(span.pid), "")

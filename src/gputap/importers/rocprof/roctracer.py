@@ -3,6 +3,7 @@
 import re
 from functools import lru_cache
 
+from gputap.importers.builder import OVERHEAD
 from gputap.importers.timeline import call_category
 
 _COPY = re.compile(r"(Copy|Fill)[A-Z]\w*|Mem(cpy|set)\w*( .*)?|MEMORY_COPY\w*|async-copy.*")
@@ -27,5 +28,5 @@ def takes_whole_grid(call: str) -> bool:
 @lru_cache(4096)
 def host_category(name: str) -> str:
     if _TRACERS_OWN.fullmatch(name):
-        return "profiler_overhead"
+        return OVERHEAD
     return call_category(name) or ("cpu_op" if name.startswith("aten::") else "host")

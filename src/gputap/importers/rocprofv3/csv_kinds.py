@@ -1,4 +1,4 @@
-"""Tells rocprofv3's CSV files apart by their columns, and finds the files of one run."""
+"""Identifies rocprofv3's CSV files by their columns, and finds the files of one run."""
 
 import enum
 import re
@@ -23,7 +23,7 @@ class Kind(enum.IntEnum):
 
 
 _TIMES = "start_timestamp end_timestamp"
-# Columns of which any two tell a kind, and those that it cannot do without. The first match wins.
+# Columns of which any two identify a kind, and those that it requires. The first match wins.
 _COLUMNS = {
     Kind.SAMPLES: ("sample_timestamp instruction exec_mask", "sample_timestamp instruction"),
     Kind.COUNTERS: (

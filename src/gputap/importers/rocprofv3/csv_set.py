@@ -36,7 +36,7 @@ _SPREADSHEET_DIGITS = 15
 
 
 def convert(files: Mapping[Path, Kind], output: Output) -> None:
-    """`rocpd convert` puts several processes in one set, and tells them apart by a Guid column."""
+    """`rocpd convert` puts several processes in one set, each with its own value of Guid."""
     with ExitStack() as stack:
         processes: dict[str, _Process] = {}
 
@@ -56,7 +56,7 @@ def convert(files: Mapping[Path, Kind], output: Output) -> None:
                         process = process_of(guid)
                         process.name_kernels(rows) if names_only else process.add(kind, rows)
             if lines := table.bad_lines:
-                detail = f"cut short or with extra cells, first at line {lines[0]} of {path.name}"
+                detail = f"truncated or with extra cells, first at line {lines[0]} of {path.name}"
                 process_of("").builder.writer.lose(UNUSABLE, len(lines), detail)
         for process in processes.values():
             process.dispatches.finish()
@@ -146,7 +146,7 @@ class _Process:
         if "start_timestamp" not in chunk.columns:
             columns["start"] = columns["end"] = np.zeros(len(chunk), np.int64)
             self.builder.has_times = False
-            self.builder.writer.note("import", "the counter file has no times for its kernels")
+            self.builder.note_on_timing("the counter file has no times for its kernels")
         self.dispatches.add_missing_kernels(columns)
         values = chunk.reals("counter_value")
         self.dispatches.add_counters(columns["dispatch_id"], chunk.texts("counter_name"), values)

@@ -1,4 +1,4 @@
-"""The parts of rocprofv3's JSON that are read. Other keys are passed over."""
+"""The parts of rocprofv3's JSON that are read. Other keys are skipped."""
 
 from typing import Any
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from gputap.importers.builder import integer
 from gputap.importers.chrome import ChromeTrace, read_trace
-from gputap.importers.chrome.spans import Spans
+from gputap.importers.chrome.spans import Id, Spans
 from gputap.importers.output import Output
 from gputap.importers.xla.events import DROPPED, PRODUCER, XlaProcess
 
@@ -19,12 +19,12 @@ def convert(path: Path, output: Output) -> None:
 def _convert(trace: ChromeTrace, output: Output) -> None:
     with output.process(PRODUCER) as builder:
         process, spans, count = XlaProcess(builder), Spans(trace), 0
-        planes: dict[int | str, str] = {}
-        lines: dict[tuple[int | str, int | str], str] = {}
+        planes: dict[Id, str] = {}
+        lines: dict[tuple[Id, Id], str] = {}
         for span in spans:
             if span.ph == "X":
                 count += 1
-                plane, line = planes.get(span.pid, "/host:"), lines.get((span.pid, span.tid), "")
+                plane, line = planes.get(span.pid, ""), lines.get((span.pid, span.tid), "")
                 name = str(span.args.get("long_name") or span.name)
                 times = span.start, span.end
                 process.add(plane, line, integer(span.tid), name, times, span.args)

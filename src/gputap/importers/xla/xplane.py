@@ -52,7 +52,7 @@ def _read(path: Path) -> Any:
         try:
             return space_class().FromString(memoryview(content))
         except DecodeError as error:
-            raise UnreadableError("its protobuf data is cut short or damaged") from error
+            raise UnreadableError("its protobuf data is truncated or damaged") from error
 
 
 def _add_events(process: XlaProcess, plane: Any, stat_names: Mapping[int, str]) -> None:
