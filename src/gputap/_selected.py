@@ -60,9 +60,11 @@ class SelectedInputs:
         self._warn_of_runs(map(origin_of, opened))
         return opened
 
-    def map(self, function: Callable[[ProcessTrace], Part], in_threads: bool) -> list[Part]:
+    def map(
+        self, function: Callable[[ProcessTrace], Part], in_threads: bool, sums_runs: bool = True
+    ) -> list[Part]:
         if not self.scheduler:
-            processes = self.processes()
+            processes = self.processes() if sums_runs else self._open()
             _log.info("analysing %d processes", len(processes))
             return map_processes(function, processes) if in_threads else [*map(function, processes)]
         from gputap.importers.mapping import map_inputs
@@ -74,7 +76,8 @@ class SelectedInputs:
         self.damaged = mapped.damaged
         for text in self.damaged:
             warnings.warn(f"left out: {text}", GputapWarning, stacklevel=4)
-        self._warn_of_runs(origin for origin, _ in mapped.results)
+        if sums_runs:
+            self._warn_of_runs(origin for origin, _ in mapped.results)
         return [part for _, part in mapped.results]
 
     def _open(self) -> list[ProcessTrace]:

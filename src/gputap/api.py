@@ -130,7 +130,7 @@ class Trace:
         from gputap.analysis.ranks import compare
         from gputap.analysis.ranks.digest import digest
 
-        digests = self._map(digest)
+        digests = self._selected.map(digest, in_threads=True, sums_runs=False)
         asked = [selection.ranks for selection in self._selected.selections if selection.ranks]
         return compare(digests, self._selected.damaged, asked[-1] if asked else ())
 

@@ -5,6 +5,7 @@ import itertools
 from gputap.analysis.ranks import Job, Rank
 from gputap.analysis.ranks.digest import IDLE
 from gputap.model import format_duration
+from gputap.render.losses import show_losses
 from gputap.render.page import Page
 
 _FEW_COLLECTIVES = 10
@@ -17,6 +18,7 @@ def render(job: Job, page: Page) -> None:
     page.paragraph(_verdict(job, page))
     for text in job.ambiguous + job.notes:
         page.paragraph(f"{text}.", "Note: ")
+    show_losses(page, "ranks", job.losses, job.recording_notes, shares=job.loss_shares)
 
 
 def _row(rank: Rank) -> list[object]:

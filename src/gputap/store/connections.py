@@ -19,7 +19,7 @@ _KEPT_OPEN = 16
 
 
 class _Opened:
-    """Both kinds of connection to one file. Each closes when its last user lets go."""
+    """Both kinds of connection to one file. Each closes when its last reference is dropped."""
 
     def __init__(self, uri: str) -> None:
         self._uri = uri

@@ -1,6 +1,6 @@
 """Finds the processes in a database file, and refuses layouts that we cannot read truly.
 
-Branches of rocpd have reused version numbers, so a dialect is told by its columns.
+Branches of rocpd have reused version numbers, so a dialect is detected by its columns.
 """
 
 from collections import defaultdict

@@ -2,16 +2,18 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from gputap._native.sqlite import Ints
+from gputap.analysis.loss_shares import loss_shares
 from gputap.analysis.ranks.clocks import Offset, clock_offsets
 from gputap.analysis.ranks.digest import Digest, digest
 from gputap.analysis.ranks.matching import Communicator, match
 from gputap.analysis.ranks.processes import by_rank
 from gputap.analysis.ranks.straggler import Cause, find_cause, find_straggler, lateness
+from gputap.model import Note
 from gputap.result import Result
 from gputap.store.parallel import map_processes
 from gputap.store.reader import ProcessTrace
@@ -62,6 +64,9 @@ class Job(Result, renderer="ranks"):
     damaged: list[str]
     notes: list[str]
     collectives: list[Collective]
+    losses: dict[str, int] = field(default_factory=dict)
+    loss_shares: dict[str, float] = field(default_factory=dict)
+    recording_notes: list[Note] = field(default_factory=list)
 
 
 def ranks(processes: Sequence[ProcessTrace]) -> Job:
@@ -84,6 +89,9 @@ def compare(
     size = max(max(digests) + 1, *(digest.world_size or 0 for digest in digests.values()))
     if 0 not in digests:
         notes.append(f"rank 0 is not here, so clocks are compared with rank {min(digests)}'s")
+    losses: Counter[str] = Counter()
+    for each in found:
+        losses.update({loss.name: loss.count for loss in each.losses})
     return Job(
         ranks=[
             Rank(
@@ -107,6 +115,9 @@ def compare(
         damaged=list(damaged),
         notes=notes,
         collectives=sorted(split.collectives, key=lambda collective: -collective.waiting_ns),
+        losses=dict(losses.most_common()),
+        loss_shares=loss_shares(losses, (each.recorded for each in found)),
+        recording_notes=list(dict.fromkeys(note for each in found for note in each.notes)),
     )
 
 

@@ -65,10 +65,10 @@ def _spread_from(known: Mapping[int, Offset], matched: Sequence[Communicator]) -
 
 def _against(found: Communicator, row: int) -> list[Offset]:
     """The ranks of a collective end within its transfer time of each other."""
-    apart = np.sort((found.end - found.end[row])[:, found.telling], axis=1)
+    apart = np.sort((found.end - found.end[row])[:, found.synchronizing], axis=1)
     count = apart.shape[1]
     estimate = apart[:, count // 2]
     # Clocks that drift, and sends that do not wait, spread the ends further.
     spread = np.sort(np.abs(apart - estimate[:, None]), axis=1)[:, count * 9 // 10]
-    error = np.maximum(spread, found.transfer[found.telling].min())
+    error = np.maximum(spread, found.transfer[found.synchronizing].min())
     return list(map(Offset, error.tolist(), estimate.tolist()))

@@ -14,8 +14,8 @@ _FARTHEST_SHIFT = 16
 _LEAST_COMPARED = 3
 # A shifted match must agree this many times better than the plain one.
 _CLEARLY_BETTER = 4
-_WAKING_NS = 50_000
-_MOST_CONTRADICTED = 0.1
+_WAKE_UP_NS = 50_000
+_MOST_MISMATCHED = 0.1
 _LARGEST_OFFSET_NS = 2**62
 
 
@@ -32,8 +32,8 @@ class Communicator:
     end: Ints
 
     @property
-    def telling(self) -> Mask:
-        return _telling(self.involves_all)
+    def synchronizing(self) -> Mask:
+        return _synchronizing(self.involves_all)
 
     @property
     def transfer(self) -> Ints:
@@ -48,11 +48,11 @@ def match(digests: Mapping[int, Digest]) -> tuple[list[Communicator], list[str]]
     for rank, digest in sorted(digests.items()):
         for group, series in digest.series.items():
             members[group][rank] = series
-    doubts, matched = [], []
+    ambiguous, matched = [], []
     for (name, library), by_rank in members.items():
         streams = max(series.streams for series in by_rank.values())
         if name is None and streams > 1:
-            doubts.append(
+            ambiguous.append(
                 f"{library} collectives run on {streams} streams and name no communicator, so it"
                 " is ambiguous which ranks take part in each"
             )
@@ -60,10 +60,10 @@ def match(digests: Mapping[int, Digest]) -> tuple[list[Communicator], list[str]]
             found = _matched(name, by_rank, digests)
             if isinstance(found, str):
                 of = "that name no communicator" if name is None else f"of communicator {name}"
-                doubts.append(f"matching the collectives {of} is ambiguous: {found}")
+                ambiguous.append(f"matching the collectives {of} is ambiguous: {found}")
             else:
                 matched.append(found)
-    return matched, doubts
+    return matched, ambiguous
 
 
 def _matched(
@@ -93,13 +93,13 @@ def _matched(
     if name is None:
         if any(np.any(_names_in(first, s)[rows] != first.name[taken[0][1]]) for s, rows in taken):
             return "the ranks run different ones, as with several communicators"
-        if _contradicted(found) > _MOST_CONTRADICTED:
+        if _mismatch_share(found) > _MOST_MISMATCHED:
             return "they do not end together on all ranks, as with several communicators"
     return found
 
 
-def _telling(involves_all: Mask) -> Mask:
-    """The collectives that say most about clocks."""
+def _synchronizing(involves_all: Mask) -> Mask:
+    """The collectives that end together on all ranks, or else all of them."""
     return involves_all if involves_all.any() else ~involves_all
 
 
@@ -117,14 +117,14 @@ def _shift(first: Series, series: Series, first_digest: Digest, digest: Digest) 
     expected = None
     if digest.epoch_ns is not None and first_digest.epoch_ns is not None:
         expected = _shift_by_time(first, series, digest.epoch_ns - first_digest.epoch_ns)
-    return _shift_by_rhythm(first, series, expected or 0)
+    return _shift_by_intervals(first, series, expected or 0)
 
 
 def _shift_by_time(first: Series, series: Series, offset_ns: int) -> int | None:
     """The shift with which the two run their collectives at the same time, if there is one."""
     if abs(offset_ns) > _LARGEST_OFFSET_NS:
         return None
-    rows = np.flatnonzero(_telling(series.involves_all))
+    rows = np.flatnonzero(_synchronizing(series.involves_all))
     start, end = series.start + offset_ns, series.end + offset_ns
     within = rows[(end[rows] >= first.start[0]) & (start[rows] <= first.end.max())]
     if len(within) == 0:
@@ -136,13 +136,13 @@ def _shift_by_time(first: Series, series: Series, offset_ns: int) -> int | None:
     shift = int(shifts[votes.argmax()])
     rows = rows[(rows + shift >= 0) & (rows + shift < len(first))]
     overlaps = np.maximum(start[rows], first.start[rows + shift]) <= (
-        np.minimum(end[rows], first.end[rows + shift]) + _WAKING_NS
+        np.minimum(end[rows], first.end[rows + shift]) + _WAKE_UP_NS
     )
     is_same = _names_in(first, series)[rows] == first.name[rows + shift]
-    return shift if np.mean(overlaps & is_same) >= 1 - _MOST_CONTRADICTED else None
+    return shift if np.mean(overlaps & is_same) >= 1 - _MOST_MISMATCHED else None
 
 
-def _shift_by_rhythm(first: Series, series: Series, expected: int) -> int:
+def _shift_by_intervals(first: Series, series: Series, expected: int) -> int:
     """With no common clock, the right match is the one whose ends are a steady time apart."""
     names, spreads = _names_in(first, series), {}
     near = range(expected - _FARTHEST_SHIFT, expected + _FARTHEST_SHIFT + 1)
@@ -157,11 +157,11 @@ def _shift_by_rhythm(first: Series, series: Series, expected: int) -> int:
     return best if is_clear else expected
 
 
-def _contradicted(found: Communicator) -> float:
+def _mismatch_share(found: Communicator) -> float:
     """The largest share of a rank's collectives that do not end with the first rank's."""
-    chosen = found.telling
+    chosen = found.synchronizing
     # From one to the next, so that a clock's offset and drift drop out.
     moved = np.abs(np.diff((found.end - found.end[0])[:, chosen], axis=1))
     transfer = found.transfer[chosen]
-    is_apart = moved > np.maximum(transfer[1:], transfer[:-1]) + _WAKING_NS
+    is_apart = moved > np.maximum(transfer[1:], transfer[:-1]) + _WAKE_UP_NS
     return float(is_apart.mean(axis=1).max()) if is_apart.size else 0

@@ -54,7 +54,7 @@ def one_clock(processes: Sequence[ProcessTrace]) -> OneClock:
         notes.append(f"moved {len(errors)} processes {moved} by their collectives, within {bound}")
     if by_wall_time:
         notes.append(
-            f"moved {by_wall_time} processes {moved} by wall time, for want of matched collectives;"
+            f"moved {by_wall_time} processes {moved} by wall time, since no collective matched;"
             " that is as exact as their hosts' time of day"
         )
     if untied:

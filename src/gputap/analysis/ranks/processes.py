@@ -38,7 +38,7 @@ def _preference(digest: Digest) -> tuple[int, int, int]:
 
 
 def _of_one_run(files: dict[int, list[Digest]]) -> dict[int, list[Digest]]:
-    """Keeps the traces that every rank has a counterpart of, where wall time tells."""
+    """Keeps the traces that overlap in wall time with one of every other rank."""
     communicating = {rank: [d for d in own if d.series] for rank, own in files.items()}
     communicating = {rank: own for rank, own in communicating.items() if own}
     shared = [

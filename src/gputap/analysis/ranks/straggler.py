@@ -1,4 +1,4 @@
-"""Whether one rank holds the others up, and with what."""
+"""Whether one rank delays the others, and with what."""
 
 import statistics
 from collections.abc import Mapping
