@@ -15,7 +15,7 @@ from gputap.errors import AttachError, GputapError, UsageError
 from gputap.hangs.background import in_background
 from gputap.hangs.examine import examine
 from gputap.hangs.gpu.client import pending_work
-from gputap.hangs.gpu.pending import Pending
+from gputap.hangs.gpu.report import Pending
 from gputap.hangs.results import Hang, HungProcess
 from gputap.hangs.verdicts import compare, find_cycles, judge, wait_chain
 from gputap.model import RANK_VARIABLES, first_number

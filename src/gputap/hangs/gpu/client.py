@@ -7,14 +7,11 @@ import tempfile
 from pathlib import Path
 
 from gputap.capture import proc
-from gputap.capture.collect.finishing import finish_spools
 from gputap.capture.launch.environment import COLLECTOR
 from gputap.capture.launch.listener import QUESTION
 from gputap.errors import GputapError
-from gputap.hangs.gpu.pending import Pending, pending_in
 from gputap.hangs.gpu.protocol import Reply
-from gputap.spool.folder import Spool
-from gputap.store.reader import read_database
+from gputap.hangs.gpu.report import Pending
 
 _log = logging.getLogger(__name__)
 # What can be ingested in about a second.
@@ -56,6 +53,12 @@ def _request(path: str, pid: int, timeout: float) -> Reply | None:
 
 
 def _read(root: Path, reply: Reply) -> Pending:
+    # Most hung processes are not recorded, and should not pay for importing ingest.
+    from gputap.capture.collect.finishing import finish_spools
+    from gputap.hangs.gpu.pending import pending_in
+    from gputap.spool.folder import Spool
+    from gputap.store.reader import read_database
+
     with tempfile.TemporaryDirectory() as scratch:
         spool = Spool(Path(f"{root}{reply['spool']}")).copy_to(Path(scratch), _NEWEST_BYTES)
         now_ns = spool.state().time_ns

@@ -1,13 +1,14 @@
 """Which GPU work has been issued and has not ended, and which blocked call waits for which?"""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from gputap.analysis.graph.calls import read_calls, split_regions
 from gputap.analysis.graph.roles import LEGACY_STREAM, NULL_STREAM, PER_THREAD_STREAM, Role
+from gputap.hangs.gpu.report import BlockedCall, Pending
 from gputap.hangs.results import PendingWork, WorkKind
 from gputap.model import NULL, format_duration
 from gputap.store.columns import look_up
@@ -18,25 +19,6 @@ _LAUNCHES = (Role.LAUNCH, Role.GRAPH_LAUNCH)
 _WAIT_FOR_STREAM = (*_LAUNCHES, Role.ASYNC_COPY, Role.BLOCKING_COPY, Role.STREAM_SYNC)
 _WAIT_FOR_DEVICE = (Role.DEVICE_SYNC, Role.FREE)
 _SUCCESS = ("cudaSuccess", "CUDA_SUCCESS", "hipSuccess", "ncclSuccess")
-
-
-@dataclass(frozen=True)
-class BlockedCall:
-    system_tid: int
-    call: str
-    blocked_ns: int
-    text: str
-    """The call, and the chain of streams and events from it to the unfinished work."""
-
-
-@dataclass
-class Pending:
-    work: list[PendingWork] = field(default_factory=list)
-    """Oldest first."""
-    blocked_calls: list[BlockedCall] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    is_busy: bool = False
-    """Work is still being issued or ending."""
 
 
 class _Link(NamedTuple):
