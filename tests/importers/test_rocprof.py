@@ -67,6 +67,14 @@ def test_json_keeps_nanoseconds_and_counts_each_kernel_once(tmp_path):
     assert [row.name for row in gputap.open(tmp_path).summary().markers] == ["step"]
 
 
+def test_json_whose_tracks_are_numbered(tmp_path):
+    trace = rocprof_json()
+    for number, event in enumerate(trace["traceEvents"][1:6]):
+        event["args"]["name"] = f"{number} {event['args']['name']}"
+    process = load(write_json(tmp_path / "results.json", trace))
+    assert (len(process.kernels), len(process.copies)) == (1, 1)
+
+
 def test_json_whose_times_are_strings(tmp_path):
     kernels = gputap.open(case("legacy-rocprof-json", tmp_path)).summary().kernels
     assert (len(kernels), sum(row.total_ns for row in kernels)) == (4, 600_000)

@@ -46,7 +46,7 @@ _TRACK = rb'"args"\s*:\s*\{\s*"name"\s*:\s*"'
 _CHROME_WRITERS = {
     re.compile(rb'"schemaVersion"|"cat"\s*:\s*"(cpu_op|cuda_runtime|kernel)"'): Format.KINETO,
     re.compile(_TRACK + rb'[^"]*/(host:CPU|device:[GT]PU:\d+(?![\d/]))'): Format.XLA_JSON,
-    re.compile(_TRACK + rb'(CPU H(IP|SA) API|COPY|GPU\d+|Hip \d+)"'): Format.ROCPROF_JSON,
+    re.compile(_TRACK + rb'(\d+ )?(CPU H(IP|SA) API|COPY|GPU\d+|Hip \d+)"'): Format.ROCPROF_JSON,
     re.compile(rb'"pid"\s*:\s*"(CPU|CUDA) [fF]unctions"'): Format.AUTOGRAD,
 }
 

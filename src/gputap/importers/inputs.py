@@ -7,6 +7,7 @@ from gputap.errors import TraceError
 from gputap.importers.formats import Format
 from gputap.importers.output import Output, Scratch
 from gputap.importers.sources import Name, Source, find_sources
+from gputap.progress import progress
 from gputap.store.reader import ProcessTrace, read_database
 
 # Each has a function convert(path, output), and is loaded only when a file needs it.
@@ -25,7 +26,12 @@ _IMPORTERS = {
 
 def open_inputs(inputs: Iterable[Name]) -> list[ProcessTrace]:
     """Takes files, folders and globs, of any format that has an importer."""
-    return [process for source in find_sources(inputs) for process in open_source(source)]
+    sources, processes = find_sources(inputs), []
+    with progress("reading the trace", len(sources)) as task:
+        for source in sources:
+            processes += open_source(source)
+            task.advance()
+    return processes
 
 
 def open_source(source: Source) -> list[ProcessTrace]:

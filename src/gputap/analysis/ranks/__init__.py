@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gputap._native.sqlite import Ints
-from gputap.analysis.loss_shares import loss_shares
+from gputap.analysis.loss_shares import Caveats
 from gputap.analysis.ranks.clocks import Offset, clock_offsets
 from gputap.analysis.ranks.digest import Digest, digest
 from gputap.analysis.ranks.matching import Communicator, match
@@ -89,9 +89,7 @@ def compare(
     size = max(max(digests) + 1, *(digest.world_size or 0 for digest in digests.values()))
     if 0 not in digests:
         notes.append(f"rank 0 is not here, so clocks are compared with rank {min(digests)}'s")
-    losses: Counter[str] = Counter()
-    for each in found:
-        losses.update({loss.name: loss.count for loss in each.losses})
+    caveats = Caveats.sum(each.caveats for each in found if each.caveats)
     return Job(
         ranks=[
             Rank(
@@ -115,9 +113,9 @@ def compare(
         damaged=list(damaged),
         notes=notes,
         collectives=sorted(split.collectives, key=lambda collective: -collective.waiting_ns),
-        losses=dict(losses.most_common()),
-        loss_shares=loss_shares(losses, (each.recorded for each in found)),
-        recording_notes=list(dict.fromkeys(note for each in found for note in each.notes)),
+        losses=caveats.losses,
+        loss_shares=caveats.shares,
+        recording_notes=caveats.notes,
     )
 
 

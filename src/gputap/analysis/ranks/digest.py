@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,16 +10,13 @@ import numpy as np
 
 from gputap._native.sqlite import Ints, Kind
 from gputap.analysis.graph.search import Mask, groups
-from gputap.analysis.loss_shares import recorded_of
+from gputap.analysis.loss_shares import Caveats
 from gputap.analysis.summary import COPIES, KERNELS, tally
 from gputap.analysis.tally import moments_by
-from gputap.losses import Unit
 from gputap.model import (
     API_CATEGORIES,
     MARKER_CATEGORY,
     NULL,
-    Loss,
-    Note,
     collective_library,
     is_collective_kernel,
 )
@@ -78,9 +75,7 @@ class Digest:
     series: dict[Group, Series]
     totals: dict[tuple[str, str], int]
     """Time by kind and name, of all but collectives."""
-    losses: list[Loss] = field(default_factory=list)
-    notes: list[Note] = field(default_factory=list)
-    recorded: Counter[Unit] = field(default_factory=Counter)
+    caveats: Caveats | None = None
     cycles: int = 1
     """The files of one process that were joined."""
     unrecorded_ns: int = 0
@@ -105,17 +100,12 @@ class Digest:
 
 def digest(process: ProcessTrace) -> Digest:
     kernels, idle = _read_kernels(process)
-    return replace(
-        _digest_of(process, kernels),
-        totals=_totals(process, idle),
-        losses=process.losses,
-        notes=process.notes,
-        recorded=recorded_of(process),
-    )
+    totals = _totals(process, idle)
+    return replace(_digest_of(process, kernels), totals=totals, caveats=Caveats.of(process))
 
 
 def collectives_digest(process: ProcessTrace) -> Digest:
-    """With no `totals`, which take most of the time."""
+    """With no `totals`, which take most of the time, and no `caveats`."""
     return _digest_of(process, _read_kernels(process)[0])
 
 

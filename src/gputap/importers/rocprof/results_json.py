@@ -64,7 +64,8 @@ class _Importer:
     def add(self, span: Span) -> None:
         track = self._tracks.get(str(span.pid), "")
         if span.ph == "M" and span.name == "process_name":
-            self._tracks[str(span.pid)] = str(span.args.get("name"))
+            # Some versions number the tracks: "2 GPU0".
+            self._tracks[str(span.pid)] = str(span.args.get("name")).lstrip("0123456789 ")
         elif span.ph == "s":
             self._flow_starts[span.id] = integer(span.tid), span.start
         elif span.ph in ("t", "f"):
