@@ -98,9 +98,9 @@ class Trace:
 
         Without `each`, only the groups are made, which is quicker.
         """
-        from gputap.analysis.waits import waits
+        from gputap.analysis.waits import combine_waits, process_waits
 
-        return waits(self._processes, each=each)
+        return combine_waits(self._map(partial(process_waits, each=each), in_threads=False))
 
     def critical_path(
         self, range: str | None = None, *, each: bool = True
@@ -109,15 +109,17 @@ class Trace:
 
         Without `each`, the steps are summed and not listed, which is quicker.
         """
-        from gputap.analysis.critical_path import critical_path
+        from gputap.analysis.critical_path import longest_path, process_path
 
-        return critical_path(self._processes, range, each=each)
+        path_of = partial(process_path, range_name=range, each=each)
+        return longest_path(self._map(path_of, in_threads=False), range)
 
     def whatif(self, speedups: Mapping[str, float] | None = None) -> "results.WhatIf":
         """The run's length with speed-ups such as {"gemm": 2}; with none, what would gain most."""
-        from gputap.analysis.whatif import whatif
+        from gputap.analysis.whatif import combine_replays, process_replays
 
-        return whatif(self._processes, speedups)
+        replays_of = partial(process_replays, factors=speedups)
+        return combine_replays(self._map(replays_of, in_threads=False), speedups)
 
     def diff(self, after: "Trace") -> "results.Diff":
         """What changed from this trace to `after`: the step, and each kernel, copy and call."""

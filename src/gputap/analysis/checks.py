@@ -160,7 +160,7 @@ class Checks:
             return ""
         return (
             f"Tracing itself took an estimated {total['overhead'] / total['length']:.0%} of the"
-            " recorded time. That is shown as overhead, and left out of gains."
+            " recorded time. That is overhead, and is not counted as the program's."
         )
 
 

@@ -1,22 +1,26 @@
 """Which chain of work, calls and host code set the length of the run, or of a marker range?"""
 
+import copy
 import enum
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, fields
 
 import numpy as np
 
 from gputap._native.graph import walk_back
 from gputap._native.sqlite import Ints
-from gputap.analysis.graph import Graph
+from gputap.analysis.checks import Checks, TraceWarning
+from gputap.analysis.graph.calls import split_regions
 from gputap.analysis.graph.edges import FINISH, IN_CALL, Link
 from gputap.analysis.graph.roles import COPIES
-from gputap.analysis.graph.search import groups, run_ends, run_starts, sums
+from gputap.analysis.graph.search import groups, joined, run_ends, run_starts, sums
 from gputap.analysis.graph.spans import split_by_range
 from gputap.analysis.graph.timing import Timing
+from gputap.analysis.graph.windows import windows
 from gputap.errors import TraceError
 from gputap.result import Result
-from gputap.store.columns import Regions, pick
+from gputap.store.columns import Events, pick
 from gputap.store.reader import ProcessTrace
 
 
@@ -64,6 +68,10 @@ class CriticalPath(Result, renderer="critical_path"):
     parts: list[Part]
     guessed: int
     steps: list[Step]
+    range: str | None = None
+    processes: int = 1
+    """How many processes' paths this is the longest of."""
+    warnings: list[TraceWarning] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -80,27 +88,81 @@ class StepColumns:
         return int(np.sum(self.end - self.start))
 
 
+@dataclass(frozen=True)
+class WindowPath:
+    """What one window adds to a `CriticalPath`. `steps` is None unless each was asked for."""
+
+    pid: int
+    occurrences: int
+    parts: list[Part]
+    guessed: int
+    checks: Checks
+    steps: StepColumns | None
+    names: list[str]
+
+
 def critical_path(
     processes: Sequence[ProcessTrace], range_name: str | None = None, *, each: bool = True
 ) -> CriticalPath:
     """Of several processes, the one with the longest path. Without `each`, no steps are listed."""
-    paths = (_path_of(Graph(process), range_name) for process in processes)
-    found = max(filter(None, paths), key=lambda path: path[0].length_ns, default=None)
-    if found is None and range_name is not None:
+    return longest_path([process_path(p, range_name, each=each) for p in processes], range_name)
+
+
+def process_path(process: ProcessTrace, range_name: str | None, *, each: bool) -> list[WindowPath]:
+    ranges = None if range_name is None else _named_ranges(process, range_name)
+    if ranges is not None and len(ranges) == 0:
+        return []
+    return [window_path(timing, ranges, each=each) for timing in windows(process)]
+
+
+def window_path(timing: Timing, ranges: Events | None = None, *, each: bool) -> WindowPath:
+    process, steps, checks = timing.graph.process, step_columns(timing, ranges), Checks()
+    checks.add(timing)
+    return WindowPath(
+        process.info.pid,
+        1 if ranges is None else len(ranges),
+        parts_of(steps, process.names),
+        timing.guessed + timing.handoffs,
+        checks,
+        steps if each else None,
+        process.names if each else [],
+    )
+
+
+def longest_path(
+    processes: Sequence[Sequence[WindowPath]], range_name: str | None = None
+) -> CriticalPath:
+    def length(path: Sequence[WindowPath]) -> int:
+        return sum(part.total_ns for window in path for part in window.parts)
+
+    path = max(filter(None, processes), key=length, default=None)
+    if path is None and range_name is not None:
         raise TraceError(
             f"the trace has no range called {range_name!r}; `gputap summary` lists them"
         )
-    if found is None:
-        return CriticalPath(0, None, 0, {}, [], 0, [])
-    path, steps, names = found
-    if each:
-        kinds, named = map(KIND_NAMES.__getitem__, steps.kind.tolist()), steps.name.tolist()
-        times = steps.start.tolist(), steps.end.tolist()
-        path.steps.extend(map(Step, kinds, map(names.__getitem__, named), *times))
-    return path
+    if path is None or (range_name is None and length(path) == 0):
+        return CriticalPath(0, None, 0, {}, [], 0, [], processes=len(processes))
+    parts = _summed(part for window in path for part in window.parts)
+    by_kind: Counter[str] = Counter()
+    for part in parts:
+        by_kind[part.kind] += part.total_ns
+    return CriticalPath(
+        length_ns=length(path),
+        pid=path[0].pid,
+        occurrences=path[0].occurrences,
+        by_kind=dict(by_kind.most_common()),
+        parts=parts,
+        guessed=sum(window.guessed for window in path),
+        steps=[
+            step for window in path if window.steps for step in _listed(window.steps, window.names)
+        ],
+        range=range_name,
+        processes=len(processes),
+        warnings=Checks.merged(window.checks for window in path).warnings(),
+    )
 
 
-def step_columns(timing: Timing, ranges: Regions | None = None) -> StepColumns:
+def step_columns(timing: Timing, ranges: Events | None = None) -> StepColumns:
     """The path of the graph's span, or those of some ranges one after another within it."""
     graph, edges = timing.graph, timing.edges
     whole = [(FINISH, graph.start_ns, graph.end_ns)]
@@ -132,35 +194,40 @@ def parts_of(steps: StepColumns, names: Sequence[str]) -> list[Part]:
     ]
 
 
-def _path_of(
-    graph: Graph, range_name: str | None
-) -> tuple[CriticalPath, StepColumns, list[str]] | None:
-    ranges = None if range_name is None else _named_ranges(graph, range_name)
-    if not (graph.length_ns if ranges is None else len(ranges)):
-        return None
-    timing, process = Timing(graph), graph.process
-    steps = step_columns(timing, ranges)
-    by_kind = {KIND_NAMES[k]: ns for k, ns in sums(steps.kind, steps.end - steps.start).items()}
-    parts, guessed = parts_of(steps, process.names), timing.guessed + timing.handoffs
-    count = 1 if ranges is None else len(ranges)
-    path = CriticalPath(steps.length_ns, process.info.pid, count, by_kind, parts, guessed, [])
-    return path, steps, process.names
+def _summed(parts: Iterable[Part]) -> list[Part]:
+    steps, times = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
+    for part in parts:
+        steps[part.kind, part.name] += part.steps
+        times[part.kind, part.name] += part.total_ns
+    return [Part(*key, steps[key], total) for key, total in times.most_common()]
 
 
-def _named_ranges(graph: Graph, name: str) -> Regions:
+def _listed(steps: StepColumns, names: Sequence[str]) -> Iterator[Step]:
+    kinds = map(KIND_NAMES.__getitem__, steps.kind.tolist())
+    named = map(names.__getitem__, steps.name.tolist())
+    return map(Step, kinds, named, steps.start.tolist(), steps.end.tolist())
+
+
+def _named_ranges(process: ProcessTrace, name: str) -> Events:
     """`step#3` is the third `step`, and `ProfilerStep` takes in PyTorch's `ProfilerStep#12`."""
-    ranges = graph.ranges.take(np.argsort(graph.ranges.start, kind="stable"))
-    code = graph.process.code
-    if len(exact := ranges.take(ranges.name == code(name))):
-        return exact
     stem, _, number = name.rpartition("#")
+    found = []
+    for part in process.parts():
+        _, ranges = split_regions(copy.copy(part))
+        names = {code: process.names[code] for code in np.unique(ranges.name).tolist()}
+        wanted = [c for c, n in names.items() if n in (name, stem) or n.startswith(f"{name}#")]
+        found.append(ranges.take(np.isin(ranges.name, wanted)))
+    ranges = joined(found)
+    ranges = ranges.take(np.argsort(ranges.start, kind="stable"))
+    if len(exact := ranges.take(ranges.name == process.code(name))):
+        return exact
+    is_stem = ranges.name == process.code(stem)
     if number.isdecimal() and len(number) < 10 and int(number) > 0:
-        return ranges.take(np.flatnonzero(ranges.name == code(stem))[int(number) - 1 :][:1])
-    numbered = [code(text) for text in graph.process.names if text.startswith(f"{name}#")]
-    return ranges.take(np.isin(ranges.name, numbered))
+        return ranges.take(np.flatnonzero(is_stem)[int(number) - 1 :][:1])
+    return ranges.take(~is_stem)
 
 
-def _range_walks(timing: Timing, ranges: Regions) -> Iterator[tuple[int, int, int]]:
+def _range_walks(timing: Timing, ranges: Events) -> Iterator[tuple[int, int, int]]:
     """A range lasts until the work that it launched has ended. No time is counted twice."""
     graph, calls, work = timing.graph, timing.graph.calls, timing.graph.work
     last_work = np.full(len(calls), -1)
@@ -169,12 +236,14 @@ def _range_walks(timing: Timing, ranges: Regions) -> Iterator[tuple[int, int, in
     last_work[work.call[by_end]] = by_end
     of_thread = dict(groups(graph.thread_of(np.arange(len(calls)))))
     times = {thread: (calls.start[rows], calls.end[rows]) for thread, rows in of_thread.items()}
-    reached = graph.start_ns
+    reached = graph.first_ns
+    ranges = ranges.take((ranges.end >= graph.first_ns) & (ranges.start <= graph.end_ns))
     for thread, start, end in np.stack([ranges.thread, ranges.start, ranges.end], axis=1).tolist():
         node = FINISH
         if thread in of_thread:
             rows, (starts, ends) = of_thread[thread], times[thread]
-            node = int(graph.nodes.call_end(rows[np.searchsorted(ends, end)]))
+            if end <= ends[-1]:
+                node = int(graph.nodes.call_end(rows[np.searchsorted(ends, end)]))
             launched = last_work[rows[slice(*np.searchsorted(starts, [start, end]))]]
             if len(launched) and (done := pick(work.end, launched)).max() > end:
                 node, end = int(graph.nodes.work_end(launched[done.argmax()])), int(done.max())
@@ -225,9 +294,9 @@ def _overhead_steps(timing: Timing, path: Ints, start: Ints, end: Ints) -> StepC
 
 
 def _in_order(*pieces: StepColumns) -> StepColumns:
-    columns = [np.concatenate([getattr(p, f.name) for p in pieces]) for f in fields(StepColumns)]
-    order = np.argsort(columns[2], kind="stable")
-    return _merged(StepColumns(*(column[order] for column in columns)))
+    steps = joined(pieces)
+    order = np.argsort(steps.start, kind="stable")
+    return _merged(StepColumns(*(getattr(steps, f.name)[order] for f in fields(steps))))
 
 
 def _merged(steps: StepColumns) -> StepColumns:

@@ -1,23 +1,27 @@
 """Who does each wait wait for, and for how long did it really block?"""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from gputap._native.sqlite import Ints
+from gputap.analysis.checks import Checks, TraceWarning
 from gputap.analysis.graph import Graph
+from gputap.analysis.graph.blocking import WaitColumns, WaitKind, wait_columns, work_behind
 from gputap.analysis.graph.events import Evidence
-from gputap.analysis.graph.roles import COPIES, HOST_SYNCS, Role
-from gputap.analysis.graph.search import numbered
+from gputap.analysis.graph.search import numbered, run_ends
+from gputap.analysis.graph.windows import graph_windows
 from gputap.model import NULL
 from gputap.result import Result
-from gputap.store.columns import pick
+from gputap.store.columns import known, pick
 from gputap.store.reader import ProcessTrace
 
-# A synchronisation that has nothing to wait for returns sooner than this.
-_IDLE_SYNC_NS = 50_000
 _EVIDENCE = [evidence.name.lower() for evidence in Evidence]
+_KINDS = [kind.name.lower() for kind in WaitKind]
+_NO_CALL = "host code"
 
 
 @dataclass(slots=True)
@@ -31,7 +35,10 @@ class Producer:
 
 @dataclass(slots=True)
 class Wait:
-    """`waiter` is `stream` or `host`. `stream` waits, or is the one that the host waits for."""
+    """`waiter` is `stream` or `host`. `stream` waits, or is the one that the host waits for.
+
+    `cause` is the kernel or copy that took most of the blocked time, `cause_ns` in all.
+    """
 
     call: str
     correlation_id: int | None
@@ -46,6 +53,9 @@ class Wait:
     system_tid: int | None
     start_ns: int
     end_ns: int
+    kind: str = ""
+    cause: str | None = None
+    cause_ns: int = 0
 
 
 @dataclass(frozen=True)
@@ -61,133 +71,198 @@ class WaitGroup:
     count: int
     blocked_ns: int
     longest_ns: int
+    kind: str = ""
+    cause: str | None = None
+    cause_ns: int = 0
 
 
 @dataclass(frozen=True)
 class Waits(Result, renderer="waits"):
     waits: list[Wait]
     groups: list[WaitGroup]
+    warnings: list[TraceWarning] = field(default_factory=list)
+
+
+class _GroupKey(NamedTuple):
+    pid: int
+    waiter: str
+    call: str
+    producer: str | None
+    producer_stream: int | None
+    evidence: str
+    kind: str
+
+
+@dataclass
+class _GroupSums:
+    count: int = 0
+    blocked_ns: int = 0
+    longest_ns: int = 0
+    causes: Counter[str] = field(default_factory=Counter)
 
 
 @dataclass(frozen=True)
-class WaitColumns:
-    """`call` and `record` are rows of `Graph.calls`, and `producer` of `Graph.work`, or -1."""
+class WindowWaits:
+    """What one window adds to `Waits`."""
 
-    call: Ints
-    record: Ints
-    producer: Ints
-    stream: Ints
-    """A rocpd_info_stream row, or NULL."""
-    is_on_host: Ints
-    since: Ints
-    blocked: Ints
+    listed: list[Wait]
+    groups: dict[_GroupKey, _GroupSums]
+    checks: Checks
 
 
 def waits(processes: Sequence[ProcessTrace], *, each: bool = True) -> Waits:
     """Without `each`, only the groups are made."""
-    listed: list[Wait] = []
-    groups: list[WaitGroup] = []
-    for process in processes:
-        graph = Graph(process)
-        columns = wait_columns(graph)
-        groups += _groups(graph, columns)
-        listed += _listed(graph, columns) if each else []
-    listed.sort(key=lambda wait: -wait.blocked_ns)
-    return Waits(listed, sorted(groups, key=lambda group: -group.blocked_ns))
+    return combine_waits(process_waits(process, each=each) for process in processes)
 
 
-def wait_columns(graph: Graph) -> WaitColumns:
-    calls = graph.calls
-    is_explicit = np.isin(calls.role, (Role.STREAM_WAIT, *HOST_SYNCS))
-    may_block = np.isin(calls.role, (*COPIES, Role.FREE)) & (graph.awaited >= 0)
-    rows = np.flatnonzero(is_explicit | may_block)
-    rows = rows[is_explicit[rows] | (graph.done_at(graph.awaited[rows]) > calls.start[rows])]
-    start, end, producer = calls.start[rows], calls.end[rows], graph.producer(graph.awaited[rows])
-    done = pick(graph.work.end, producer)
-
-    # A stream is held only once the wait is issued and its earlier work is done.
-    earlier = graph.order.stream_edges
-    free_at = np.full(graph.nodes.count, NULL)
-    np.maximum.at(free_at, earlier.target, graph.done_at(earlier.source))
-    is_on_host = calls.role[rows] != Role.STREAM_WAIT
-    since = np.where(is_on_host, start, np.maximum(end, pick(free_at, graph.order.wait_at[rows])))
-    until = np.where(is_on_host, np.minimum(done, end), done)
-    is_unseen = (graph.evidence[rows] == Evidence.UNKNOWN) | (end - start > _IDLE_SYNC_NS)
-    until = np.where(is_on_host & (producer < 0) & is_unseen, end, until)
-    stream = pick(graph.streams.row, graph.streams.of_call[rows])
-    blocked = np.maximum(until, since) - since
-    return WaitColumns(rows, graph.record[rows], producer, stream, is_on_host * 1, since, blocked)
+def process_waits(process: ProcessTrace, *, each: bool) -> list[WindowWaits]:
+    return [window_waits(graph, each=each) for graph in graph_windows(process)]
 
 
-def _listed(graph: Graph, columns: WaitColumns) -> list[Wait]:
+def window_waits(graph: Graph, *, each: bool) -> WindowWaits:
+    columns, checks = wait_columns(graph), Checks()
+    checks.add_graph(graph)
+    wait, work, shared = work_behind(graph, columns)
+    causes = _Causes(wait, graph.work.name[work], shared)
+    listed = _listed(graph, columns, causes) if each else []
+    return WindowWaits(listed, _groups(graph, columns, causes), checks)
+
+
+def combine_waits(processes: Iterable[Sequence[WindowWaits]]) -> Waits:
+    windows = [window for process in processes for window in process]
+    totals: dict[_GroupKey, _GroupSums] = {}
+    for window in windows:
+        for key, sums in window.groups.items():
+            total = totals.setdefault(key, _GroupSums())
+            total.count += sums.count
+            total.blocked_ns += sums.blocked_ns
+            total.longest_ns = max(total.longest_ns, sums.longest_ns)
+            total.causes += sums.causes
+    groups = [_group(key, total) for key, total in totals.items()]
+    listed = [wait for window in windows for wait in window.listed]
+    return Waits(
+        sorted(listed, key=lambda wait: -wait.blocked_ns),
+        sorted(groups, key=lambda group: -group.blocked_ns),
+        Checks.merged(window.checks for window in windows).warnings(),
+    )
+
+
+class _Causes(NamedTuple):
+    """For how long work of a name ran behind a wait, or behind a group of them."""
+
+    owner: Ints
+    name: Ints
+    time: Ints
+
+    def summed(self) -> "_Causes":
+        """A row for each owner and name, by owner and then by time."""
+        pair = numbered(self.owner, self.name)
+        _, first = np.unique(pair, return_index=True)
+        total = np.zeros(len(first), np.int64)
+        np.add.at(total, pair, self.time)
+        order = np.lexsort((total, self.owner[first]))
+        return _Causes(self.owner[first[order]], self.name[first[order]], total[order])
+
+
+def _listed(graph: Graph, columns: WaitColumns, causes: _Causes) -> list[Wait]:
     calls, work, names, rows = graph.calls, graph.work, graph.process.names, columns.call
     distinct, inverse = np.unique(columns.producer, return_inverse=True)
     made = zip(
         pick(work.name, distinct).tolist(),
-        _optional(pick(work.stream, distinct)),
+        known(pick(work.stream, distinct)),
         _ids(pick(work.stack_id, distinct)),
         strict=True,
     )
     producers = [None if name == NULL else Producer(names[name], *rest) for name, *rest in made]
-    handles = zip(calls.event[rows].tolist(), graph.syncs.event[rows].tolist(), strict=True)
+    call = np.where(columns.kind == WaitKind.SPIN, -1, rows)
+    handles = zip(*(pick(c, call).tolist() for c in (calls.event, graph.syncs.event)), strict=True)
+    causes = causes.summed()
+    largest = np.full(len(rows), -1)
+    largest[causes.owner[run_ends(causes.owner)]] = np.flatnonzero(run_ends(causes.owner))
     return list(
         map(
             Wait,
-            map(names.__getitem__, calls.name[rows].tolist()),
-            _ids(calls.stack_id[rows]),
+            map(names.__getitem__, _call_names(graph, columns).tolist()),
+            _ids(pick(calls.stack_id, call)),
             (hex(h) if h > 0 else None if number == NULL else str(number) for h, number in handles),
             _ids(pick(calls.stack_id, columns.record)),
             columns.blocked.tolist(),
-            map(_EVIDENCE.__getitem__, graph.evidence[rows].tolist()),
+            map(_EVIDENCE.__getitem__, columns.evidence.tolist()),
             map(producers.__getitem__, inverse.tolist()),
             map(("stream", "host").__getitem__, columns.is_on_host.tolist()),
-            _optional(columns.stream),
+            known(columns.stream),
             [graph.process.info.pid] * len(rows),
-            _optional(_system_tids(graph, rows)),
-            calls.start[rows].tolist(),
-            calls.end[rows].tolist(),
+            known(_system_tids(graph, rows)),
+            columns.start.tolist(),
+            columns.end.tolist(),
+            map(_KINDS.__getitem__, columns.kind.tolist()),
+            (None if code is None else names[code] for code in known(pick(causes.name, largest))),
+            pick(causes.time, largest, 0).tolist(),
         )
     )
 
 
-def _groups(graph: Graph, columns: WaitColumns) -> list[WaitGroup]:
+def _groups(graph: Graph, columns: WaitColumns, causes: _Causes) -> dict[_GroupKey, _GroupSums]:
     work, names = graph.work, graph.process.names
+    # Which kernel freed a place in the queue is chance, and would scatter these waits.
+    producer = np.where(columns.kind == WaitKind.FULL_QUEUE, -1, columns.producer)
     keys = (
-        columns.is_on_host,
+        columns.kind,
         np.where(columns.is_on_host, _system_tids(graph, columns.call), columns.stream),
-        graph.calls.name[columns.call],
-        pick(work.name, columns.producer),
+        _call_names(graph, columns),
+        pick(work.name, producer),
         pick(work.stream, columns.producer),
-        graph.evidence[columns.call],
+        columns.evidence,
     )
     group = numbered(*keys)
     _, first, counts = np.unique(group, return_index=True, return_counts=True)
     total, longest = np.zeros((2, len(first)), np.int64)
     np.add.at(total, group, columns.blocked)
     np.maximum.at(longest, group, columns.blocked)
-    table = np.stack([*(key[first] for key in keys), counts, total, longest], axis=1)
-    return [
-        WaitGroup(
+    sums = list(map(_GroupSums, counts.tolist(), total.tolist(), longest.tolist()))
+    for owner, name, time in np.stack(
+        causes._replace(owner=group[causes.owner]).summed(), 1
+    ).tolist():
+        sums[owner].causes[names[name]] = time
+
+    def key(kind: int, waiter: int, call: int, last: int, stream: int, evidence: int) -> _GroupKey:
+        noun = "stream" if kind == WaitKind.STREAM_WAIT else "thread"
+        return _GroupKey(
             graph.process.info.pid,
-            f"{'thread' if is_on_host else 'stream'} {'?' if waiter == NULL else waiter}",
+            f"{noun} {'?' if waiter == NULL else waiter}",
             names[call],
-            None if producer == NULL else names[producer],
+            None if last == NULL else names[last],
             None if stream == NULL else stream,
             _EVIDENCE[evidence],
-            *sizes,
+            _KINDS[kind],
         )
-        for is_on_host, waiter, call, producer, stream, evidence, *sizes in table.tolist()
-    ]
+
+    return dict(zip(map(key, *(column[first].tolist() for column in keys)), sums, strict=True))
+
+
+def _group(key: _GroupKey, sums: _GroupSums) -> WaitGroup:
+    cause, cause_ns = sums.causes.most_common(1)[0] if sums.causes else (None, 0)
+    return WaitGroup(
+        **key._asdict(),
+        count=sums.count,
+        blocked_ns=sums.blocked_ns,
+        longest_ns=sums.longest_ns,
+        cause=cause,
+        cause_ns=cause_ns,
+    )
+
+
+def _call_names(graph: Graph, columns: WaitColumns) -> Ints:
+    is_spin = columns.kind == WaitKind.SPIN
+    return np.where(is_spin, graph.process.code(_NO_CALL), graph.calls.name[columns.call])
 
 
 def _system_tids(graph: Graph, calls: Ints) -> Ints:
-    known = graph.process.threads
-    tids = [known[row].system_tid if row in known else NULL for row in graph.calls.threads.tolist()]
+    threads = graph.process.threads
+    tids = [
+        threads[row].system_tid if row in threads else NULL for row in graph.calls.threads.tolist()
+    ]
     return np.array(tids, np.int64)[graph.calls.thread[calls]]
-
-
-def _optional(values: Ints) -> list[int | None]:
-    return [None if value == NULL else value for value in values.tolist()]
 
 
 def _ids(values: Ints) -> list[int | None]:

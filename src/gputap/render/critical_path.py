@@ -3,9 +3,10 @@
 from gputap.analysis.critical_path import CriticalPath, Part
 from gputap.model import format_duration
 from gputap.render.page import Name, Page
+from gputap.render.warnings import show_warnings
 
 
-def render(path: CriticalPath, page: Page, *, range: str | None = None, processes: int = 1) -> None:
+def render(path: CriticalPath, page: Page) -> None:
     if not path.length_ns:
         page.paragraph("The trace has no call, range or GPU work that takes any time.")
         return
@@ -17,8 +18,8 @@ def render(path: CriticalPath, page: Page, *, range: str | None = None, processe
         return [*size(part.kind, part.total_ns), f"{part.steps:,}", Name(part.name)]
 
     title = "Critical path"
-    title += f" of {path.occurrences:,} x {range}" if range else ""
-    title += f" in pid {path.pid}, the longest of {processes:,}" if processes > 1 else ""
+    title += f" of {path.occurrences:,} x {path.range}" if path.range else ""
+    title += f" in pid {path.pid}, the longest of {path.processes:,}" if path.processes > 1 else ""
     title += f": {format_duration(path.length_ns)}"
     kinds = list(path.by_kind.items())
     page.table(title, ["Kind", "Time", "Share"], kinds, lambda pair: size(*pair), top=0)
@@ -27,3 +28,4 @@ def render(path: CriticalPath, page: Page, *, range: str | None = None, processe
         page.paragraph(
             f"Dependencies that the trace does not state, inferred from times: {path.guessed:,}"
         )
+    show_warnings(page, path.warnings)

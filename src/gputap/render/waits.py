@@ -6,12 +6,16 @@ from typing import TypeVar
 from gputap.analysis.waits import Wait, WaitGroup, Waits
 from gputap.model import format_duration
 from gputap.render.page import Name, Page
+from gputap.render.warnings import show_warnings
 
 Item = TypeVar("Item", Wait, WaitGroup)
 
-_GROUP_HEADERS = ["Waiter", "In", "Waited", "Waits", "Longest", "For", "On", "Evidence"]
-_WAIT_HEADERS = ["Id", "Call", "Stream", "Event", "Record", "Blocked", "For", "On", "Evidence"]
-_OPTIONAL = ["Record", "Event", "Longest", "On", "Evidence"]
+_CAUSE_HEADERS = ["Mostly for", "Share", "Ended by", "On", "Evidence"]
+_GROUP_HEADERS = ["Waiter", "In", "Waited", "Waits", "Longest", *_CAUSE_HEADERS]
+_WAIT_HEADERS = ["Id", "Call", "Stream", "Event", "Record", "Blocked", *_CAUSE_HEADERS]
+_OPTIONAL = ["Record", "Event", "Longest", "On", "Ended by", "Evidence", "Waits"]
+# Where the call's name does not say that it waits.
+_REMARKS = {"full_queue": "queue full", "polling": "polling", "spin": "spinning"}
 
 
 def render(found: Waits, page: Page, *, each: bool = False) -> None:
@@ -25,6 +29,7 @@ def render(found: Waits, page: Page, *, each: bool = False) -> None:
         page.paragraph(
             "unknown: the event was not recorded in the trace, or the trace does not name it."
         )
+    show_warnings(page, found.warnings)
 
 
 def _table(
@@ -40,17 +45,25 @@ def _table(
 
 def _group(group: WaitGroup) -> list[object]:
     times = format_duration(group.blocked_ns), f"{group.count:,}", format_duration(group.longest_ns)
-    producer = group.producer and Name(group.producer), _stream(group.producer_stream)
-    return [group.waiter, group.call, *times, *producer, group.evidence]
+    cause = _cause(group, group.producer, group.producer_stream)
+    return [group.waiter, _call(group), *times, *cause]
 
 
 def _wait(wait: Wait) -> list[object]:
-    link = wait.correlation_id, wait.call, wait.stream, wait.event, wait.record_correlation_id
-    producer = (
-        (Name(wait.producer.name), _stream(wait.producer.stream)) if wait.producer else (None, None)
-    )
-    return [*link, format_duration(wait.blocked_ns), *producer, wait.evidence]
+    link = wait.correlation_id, _call(wait), wait.stream, wait.event, wait.record_correlation_id
+    name, stream = (wait.producer.name, wait.producer.stream) if wait.producer else (None, None)
+    return [*link, format_duration(wait.blocked_ns), *_cause(wait, name, stream)]
 
 
-def _stream(number: int | None) -> str | None:
-    return None if number is None else f"stream {number}"
+def _call(wait: Wait | WaitGroup) -> str:
+    return f"{wait.call} ({_REMARKS[wait.kind]})" if wait.kind in _REMARKS else wait.call
+
+
+def _cause(wait: Wait | WaitGroup, producer: str | None, stream: int | None) -> list[object]:
+    return [
+        wait.cause and Name(wait.cause),
+        wait.cause and f"{min(wait.cause_ns / wait.blocked_ns, 1):.0%}",
+        producer and Name(producer),
+        None if stream is None else f"stream {stream}",
+        wait.evidence,
+    ]

@@ -3,6 +3,9 @@
 from gputap.analysis.whatif import WhatIf
 from gputap.model import format_duration
 from gputap.render.page import Name, Page
+from gputap.render.warnings import show_warnings
+
+_NOTABLE_SHARE = 0.01
 
 
 def render(answer: WhatIf, page: Page) -> None:
@@ -15,6 +18,7 @@ def render(answer: WhatIf, page: Page) -> None:
     if answer.matches:
         gain, share, predicted = outcome(answer.predicted_ns)
         page.paragraph(f"{baseline} would become {predicted}, a gain of {gain} ({share}).")
+        _show_untraced(answer, page)
         headers = ["Factor", "Kind", "Name"]
         page.table("Changed", headers, answer.matches, lambda m: [m.factor, m.kind, Name(m.name)])
     else:
@@ -27,3 +31,14 @@ def render(answer: WhatIf, page: Page) -> None:
     page.paragraph("The model assumes:")
     for assumption in answer.assumptions:
         page.paragraph(assumption, "- ")
+    show_warnings(page, answer.warnings)
+
+
+def _show_untraced(answer: WhatIf, page: Page) -> None:
+    before, after = answer.untraced_baseline_ns, answer.untraced_predicted_ns
+    added = max(answer.baseline_ns - before, answer.predicted_ns - after)
+    if added > _NOTABLE_SHARE * answer.baseline_ns:
+        page.paragraph(
+            f"Without the tracer's overhead, an estimated {format_duration(before)} would become"
+            f" {format_duration(after)} ({1 - after / max(before, 1):.1%})."
+        )

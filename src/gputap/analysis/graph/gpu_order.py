@@ -7,7 +7,14 @@ from gputap.analysis.graph.calls import Calls
 from gputap.analysis.graph.edges import Edges, Link, Nodes
 from gputap.analysis.graph.events import record_calls
 from gputap.analysis.graph.roles import Role
-from gputap.analysis.graph.search import Mask, first_after, last_before, run_ends, run_starts
+from gputap.analysis.graph.search import (
+    Mask,
+    first_after,
+    joined,
+    last_before,
+    run_ends,
+    run_starts,
+)
 from gputap.analysis.graph.streams import Streams
 from gputap.analysis.graph.submissions import submit_calls, submit_work, turn_of
 from gputap.analysis.graph.work import GpuWork
@@ -27,7 +34,7 @@ class GpuOrder:
         launches, within, self.launched_first = submit_work(calls, work, streams, nodes)
         records = submit_calls(record_calls(calls), streams, nodes)
         waits = submit_calls(calls.having(Role.STREAM_WAIT), streams, nodes)
-        queued = launches.then(records).then(waits)
+        queued = joined([launches, records, waits])
         self.queued = queued = queued.take(np.lexsort((queued.turn, queued.stream)))
         _, self._stream_gpu = np.unique(streams.agent, return_inverse=True)
 

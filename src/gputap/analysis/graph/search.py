@@ -1,8 +1,9 @@
 """Searches within groups, for whole columns at once. Row -1 stands for "none"."""
 
 import itertools
-from collections.abc import Iterator
-from typing import Any, TypeAlias
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,15 @@ from gputap._native.sqlite import Ints, number_distinct
 Mask: TypeAlias = NDArray[np.bool_]
 
 _ORDER_BITS = 34
+
+Table = TypeVar("Table", bound=Any)
+
+
+def joined(tables: Sequence[Table]) -> Table:
+    """The rows of several dataclasses of columns, one after another."""
+    columns = ([getattr(table, f.name) for table in tables] for f in fields(tables[0]))
+    whole: Table = type(tables[0])(*map(np.concatenate, columns))
+    return whole
 
 
 def numbered(*columns: Ints) -> Ints:

@@ -38,10 +38,6 @@ class Submissions:
     def take(self, rows: NDArray[Any]) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
-    def then(self, other: Self) -> Self:
-        pairs = ((getattr(self, f.name), getattr(other, f.name)) for f in fields(self))
-        return type(self)(*map(np.concatenate, pairs))
-
 
 def submit_calls(rows: Ints, streams: Streams, nodes: Nodes) -> Submissions:
     rows = rows[streams.of_call[rows] >= 0]

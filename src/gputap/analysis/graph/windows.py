@@ -7,22 +7,20 @@ at its edges as they really were, and its critical path meets those of its neigh
 import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
 from gputap.analysis.graph import Graph
 from gputap.analysis.graph.calls import CALL_CATEGORIES, roles_by_name
 from gputap.analysis.graph.roles import Role
-from gputap.analysis.graph.search import Mask, run_ends
+from gputap.analysis.graph.search import Mask, joined, run_ends
 from gputap.analysis.graph.timing import Timing
-from gputap.store.columns import Copies, Events, Kernels, Regions
+from gputap.store.columns import Copies, Kernels, Regions
 from gputap.store.reader import ProcessTrace
 
 WINDOW_PARTS = 10
 """How many of the reader's parts a window spans. One more on each side is its context."""
-
-Table = TypeVar("Table", bound=Events)
 
 
 def windows(process: ProcessTrace) -> Iterator[Timing]:
@@ -64,7 +62,7 @@ class _Rows:
 
     @classmethod
     def joined(cls, pieces: Sequence[Self]) -> Self:
-        return cls(*(_joined([getattr(piece, f.name) for piece in pieces]) for f in fields(cls)))
+        return cls(*(joined([getattr(piece, f.name) for piece in pieces]) for f in fields(cls)))
 
     def needed_from(self, since: int, process: ProcessTrace) -> Self:
         """What had not ended by then, the calls that issued such work, and those that set state."""
@@ -89,11 +87,6 @@ class _Rows:
         source = copy.copy(process)
         source.regions, source.kernels, source.copies = regions, self.kernels, self.copies
         return source
-
-
-def _joined(tables: Sequence[Table]) -> Table:
-    names = [field.name for field in fields(tables[0])]
-    return type(tables[0])(*(np.concatenate([getattr(t, name) for t in tables]) for name in names))
 
 
 def _sets_state(process: ProcessTrace, regions: Regions) -> Mask:

@@ -3,7 +3,7 @@
 import argparse
 
 from gputap.cli.output import add_display_options, print_result
-from gputap.cli.trace_options import add_trace_options, open_trace
+from gputap.cli.trace_options import add_scheduler_option, add_trace_options, open_trace
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -11,11 +11,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--range", metavar="NAME", help="only within this marker range; step#3 is the third step"
     )
+    add_scheduler_option(parser)
     add_display_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    trace = open_trace(arguments)
-    path = trace.critical_path(arguments.range, each=arguments.json)
-    print_result(path, arguments, range=arguments.range, processes=len(trace.processes))
+    path = open_trace(arguments).critical_path(arguments.range, each=arguments.json)
+    print_result(path, arguments)
     return 0

@@ -6,7 +6,7 @@ With no --speedup, ranks what would gain most if it were twice as fast.
 import argparse
 
 from gputap.cli.output import add_display_options, print_result
-from gputap.cli.trace_options import add_trace_options, open_trace
+from gputap.cli.trace_options import add_scheduler_option, add_trace_options, open_trace
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,6 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="make what matches this many times as fast; may be repeated. Put kernel:, copy:, call:"
         " or range: in front to match only those. `host` is all host code and calls",
     )
+    add_scheduler_option(parser)
     add_display_options(parser)
 
 

@@ -6,9 +6,9 @@ from gputap._native.sqlite import Ints
 from gputap._native.timeline import Events
 from gputap.analysis.critical_path import KIND_NAMES, step_columns
 from gputap.analysis.graph import Graph
+from gputap.analysis.graph.blocking import WaitColumns, wait_columns
 from gputap.analysis.graph.events import Evidence
 from gputap.analysis.graph.timing import Timing
-from gputap.analysis.waits import WaitColumns, wait_columns
 from gputap.export.perfetto.canvas import Canvas
 from gputap.export.perfetto.timeline import Slices
 from gputap.model import NULL
@@ -30,7 +30,7 @@ def draw_dependencies(canvas: Canvas) -> None:
 
 def _draw_blocked(canvas: Canvas, graph: Graph, waits: WaitColumns) -> None:
     """A slice where a stream was blocked by another's work, with an arrow to that work."""
-    rows = np.flatnonzero((waits.is_on_host == 0) & (waits.blocked > 0) & (waits.producer >= 0))
+    rows = np.flatnonzero(~waits.is_on_host & (waits.blocked > 0) & (waits.producer >= 0))
     process, work = canvas.process, graph.work
     producer, stream, call = waits.producer[rows], waits.stream[rows], waits.call[rows]
     agent = look_up(work.stream, work.agent, stream)
