@@ -18,6 +18,8 @@ from gputap.store.kernel_names import truncate
 # A few launches fail, or run nothing.
 _MANY_MISSING, _MISSING_SHARE = 100, 0.01
 _STILL_RUNNING_NS = 1_000_000
+# CUPTI's conversion of the GPU's clock drifts by a few microseconds in any long trace.
+_EARLY_SHARE, _FAR_EARLY_NS = 0.05, 20_000
 # A GPU that is this busy should fill at least half as much of the critical path.
 _FULL_SHARE = 0.8
 _NOTABLE_OVERHEAD = 0.05
@@ -35,7 +37,8 @@ class Checks:
     """Takes the windows of any number of processes, and gives one warning of each kind."""
 
     def __init__(self) -> None:
-        self._launches = self._missing = self._early = self._most_early_ns = 0
+        self._launches = self._missing = 0
+        self._launched = self._early = self._most_early_ns = 0
         self._impossible: Counter[str] = Counter()
         self._most_covered = 0
         self._times: dict[str, Counter[str]] = {}
@@ -46,6 +49,7 @@ class Checks:
         for part in parts:
             total._launches += part._launches
             total._missing += part._missing
+            total._launched += part._launched
             total._early += part._early
             total._most_early_ns = max(total._most_early_ns, part._most_early_ns)
             total._impossible += part._impossible
@@ -78,6 +82,7 @@ class Checks:
         self._most_covered = max(self._most_covered, int(work.covered[impossible].max(initial=0)))
         launched = np.flatnonzero(is_own & (work.call >= 0))
         early_by = calls.start[work.call[launched]] - work.start[launched]
+        self._launched += len(launched)
         self._early += int(np.sum(early_by > 0))
         self._most_early_ns = max(self._most_early_ns, int(early_by.max(initial=0)))
 
@@ -131,7 +136,7 @@ class Checks:
         return f"{seen} A usual duration is used instead here, but not in `gputap summary`."
 
     def _kernels_before_launch(self) -> str:
-        if not self._early:
+        if self._early <= _EARLY_SHARE * self._launched and self._most_early_ns < _FAR_EARLY_NS:
             return ""
         subject = (
             "1 kernel or copy starts"

@@ -37,6 +37,8 @@ class Kind(enum.IntEnum):
 KIND_NAMES = [kind.name.lower() for kind in Kind]
 UNMARKED_HOST = "host code"
 _DELAYS = (Link.LAUNCH, Link.QUEUE, Link.SIGNAL, Link.GRAPH_STEP)
+# A launch takes microseconds. Work that is held for longer waits for something unseen.
+_LONGEST_DELAY_NS = 1_000_000
 
 
 @dataclass(slots=True)
@@ -262,7 +264,8 @@ def _described(timing: Timing, path: Ints, start: Ints, end: Ints) -> StepColumn
         np.where(np.isin(edges.link, (Link.HOST, Link.NOTHING)), Kind.HOST, Kind.API),
     )
     launch = pick(graph.work.call, work, -1)
-    kind[(kind == Kind.LAUNCH_DELAY) & (launch < 0)] = Kind.UNKNOWN
+    is_unexplained = (launch < 0) | (timing.lag[path] > _LONGEST_DELAY_NS)
+    kind[(kind == Kind.LAUNCH_DELAY) & is_unexplained] = Kind.UNKNOWN
     # Between the pieces of a copy of pageable memory, its call fills the next buffer.
     is_staging = (edges.link == Link.GRAPH_STEP) & np.isin(pick(graph.calls.role, launch), COPIES)
     kind[is_staging], call[is_staging] = Kind.API, launch[is_staging]
@@ -288,7 +291,7 @@ def _overhead_steps(timing: Timing, path: Ints, start: Ints, end: Ints) -> StepC
     name = np.select(
         [timing.edges.link[path] == Link.GRAPH_STEP, is_in_call],
         [graph.process.code("between graph nodes"), pick(graph.calls.name, call)],
-        graph.process.code("held by gputap"),
+        graph.process.code("held by the tracer"),
     )
     return StepColumns(np.full(len(path), Kind.OVERHEAD), name, start, end)
 

@@ -14,6 +14,7 @@ from gputap.ingest.context import Context
 from gputap.ingest.cpu_samples import write_cpu_samples
 from gputap.ingest.devices import Devices
 from gputap.ingest.gpu_work import GpuWork
+from gputap.ingest.graph_costs import store_graph_costs
 from gputap.ingest.markers import Markers
 from gputap.ingest.metrics import Metrics
 from gputap.ingest.pc_samples import PcSamples
@@ -44,6 +45,7 @@ def finish_spool(spool: Spool, progress: Progress) -> Path | None:
         if not done.exists() and (facts.is_wanted_if_empty or spool.has_data()):
             with create_database(database) as writer:
                 write_spool(spool, writer, progress)
+            store_graph_costs(database)
             done.touch()
     path = None
     if database.exists():

@@ -81,7 +81,7 @@ class Graph:
         )
         self.polling = polling_waits(calls, self.completions, self.previous)
         self.spins = spin_waits(calls, self.completions, self.previous)
-        self.overhead = Overhead(process, calls, work)
+        self.overhead = Overhead(process, calls, work, self.ranges)
 
     @property
     def length_ns(self) -> int:

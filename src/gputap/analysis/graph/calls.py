@@ -93,6 +93,13 @@ def read_calls(
     process: ProcessTrace, every: Regions, ranges: Regions, *, is_window: bool = False
 ) -> Calls:
     """With `is_window`, these are a small part of the file's calls."""
+    calls = outermost_calls(process, every, ranges)
+    _read_arguments(process, calls, calls.event_id if is_window else None)
+    return calls
+
+
+def outermost_calls(process: ProcessTrace, every: Regions, ranges: Regions) -> Calls:
+    """Without their arguments."""
     every = _without_runtime_threads(process, every)
     is_runtime = np.zeros(len(process.names), bool)
     for code in np.flatnonzero(np.bincount(every.name)).tolist():
@@ -118,7 +125,7 @@ def read_calls(
 
     numbers = np.arange(len(threads))
     name = column(outer.name)
-    calls = Calls(
+    return Calls(
         event_id=column(outer.event_id, blank + NULL, blank + NULL),
         stack_id=column(outer.stack_id),
         name=name,
@@ -131,8 +138,6 @@ def read_calls(
         _all_ids=every.stack_id,
         _outermost=place[len(threads) + np.cumsum(is_outer) - 1],
     )
-    _read_arguments(process, calls, calls.event_id if is_window else None)
-    return calls
 
 
 def _outermost(calls: Regions, is_runtime: Mask) -> Mask:

@@ -16,13 +16,14 @@ from gputap.analysis.graph.search import Mask, groups
 from gputap.analysis.graph.spans import Spans
 from gputap.analysis.graph.work import GpuWork
 from gputap.model import NULL
-from gputap.store.columns import look_up, pick
+from gputap.store.columns import Regions, look_up, pick
 from gputap.store.reader import ProcessTrace
 
 GRAPH_COST_TABLE = "gputap_graph_cost"
 
-# Measured on an H100 with CUPTI 13: what a launch takes, and what recording adds to it.
-_PLAIN_LAUNCH_NS, _ADDED_TO_LAUNCH_NS = 7_000, 2_000
+# Measured on an H100 with CUPTI 13. Recording adds 2 us to a bare launch and 3 to 7 us to one of
+# PyTorch's, whose runtime calls it also intercepts. Half of the call scales with the machine.
+_PLAIN_LAUNCH_NS, _MOST_ADDED_TO_LAUNCH_NS = 7_000, 4_000
 _ADDED_BETWEEN_NODES_NS = 120
 # CUPTI takes 1 to 2 us a node. A launch that takes far longer is blocked by something else.
 _MOST_PER_NODE_NS = 4_000
@@ -30,6 +31,13 @@ _MOST_PER_NODE_NS = 4_000
 _LEAST_PER_NODE_NS = 250
 _MOST_JITTER = 3
 _RECORDED_BY_GPUTAP = ("run", "attach")
+# CUPTI reports these as overhead too, but the program pays them with no tracer as well.
+_DRIVERS_OVERHEAD = [
+    "Command Buffer Full",
+    "Driver Compiler",
+    "Lazy Function Loading",
+    "Runtime Triggered Module Loading",
+]
 
 
 @dataclass(frozen=True)
@@ -75,19 +83,18 @@ def graph_launch_samples(
 class Overhead:
     """All times are nanoseconds that the program would not have spent without the tracer."""
 
-    def __init__(self, process: ProcessTrace, calls: Calls, work: GpuWork) -> None:
+    def __init__(self, process: ProcessTrace, calls: Calls, work: GpuWork, ranges: Regions) -> None:
         self._calls, self._work = calls, work
-        *holds, is_hold = process.tables.integers("gputap_pause", "tid", "start", "end", "is_hold")
-        self._holds = [column[(is_hold == 1) & (holds[2] > holds[1])] for column in holds]
+        self._holds = _read_holds(process, ranges)
         nodes, duration = _cuda_work_counts(process, calls, work), calls.end - calls.start
         self.of_call = np.zeros(len(calls), np.int64)
         """What tracing adds to each call, holds apart."""
         if process.metadata.get("source") in _RECORDED_BY_GPUTAP:
-            self.of_call[nodes > 0] = np.minimum(duration[nodes > 0] // 3, _ADDED_TO_LAUNCH_NS)
+            self.of_call[nodes > 0] = np.minimum(duration[nodes > 0] // 2, _MOST_ADDED_TO_LAUNCH_NS)
 
-        costs = list(_stored_costs(process)) or estimate_graph_costs(
-            *graph_launch_samples(process, calls, work)
-        )
+        estimated = estimate_graph_costs(*graph_launch_samples(process, calls, work))
+        # The first row of a size counts, so an estimate serves only where none was stored.
+        costs = [*_stored_costs(process), *estimated]
         table = np.array(
             [(c.nodes, c.launch_ns, c.added_ns, c.added_between_nodes_ns) for c in costs], np.int64
         ).reshape(-1, 4)
@@ -107,7 +114,7 @@ class Overhead:
         return pick(self._between_nodes, self._work.call[work], 0)
 
     def held(self, thread: Ints, start: Ints, end: Ints) -> Ints:
-        """How long gputap held each rocpd_info_thread row within an interval."""
+        """How long the tracer held each rocpd_info_thread row within an interval."""
         found = np.zeros(len(thread), np.int64)
         for row, its in groups(thread):
             found[its] = Spans(*self._holds_of(row)).within(start[its], end[its])
@@ -152,6 +159,18 @@ def _cuda_work_counts(process: ProcessTrace, calls: Calls, work: GpuWork) -> Int
     codes = np.flatnonzero(np.bincount(calls.name)).tolist()
     is_cuda = np.isin(calls.name, [code for code in codes if process.names[code].startswith("cu")])
     return np.bincount(work.call[work.call >= 0], minlength=len(calls)) * is_cuda
+
+
+def _read_holds(process: ProcessTrace, ranges: Regions) -> list[Ints]:
+    """Threads, starts and ends of gputap's holds, and of the overhead that other tracers report."""
+    *ours, is_hold = process.tables.integers("gputap_pause", "tid", "start", "end", "is_hold")
+    is_hold = (is_hold == 1) & (ours[2] > ours[1])
+    theirs = ranges.take(process.in_categories(ranges, "profiler_overhead", "overhead"))
+    theirs = theirs.take(~np.isin(theirs.name, process.codes(_DRIVERS_OVERHEAD)))
+    return [
+        np.append(our[is_hold], their)
+        for our, their in zip(ours, (theirs.thread, theirs.start, theirs.end), strict=True)
+    ]
 
 
 def _stored_costs(process: ProcessTrace) -> Iterable[GraphCost]:

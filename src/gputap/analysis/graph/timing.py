@@ -186,7 +186,7 @@ class Timing:
             duration = np.maximum(graph.calls.end[call] - graph.calls.start[call], 1)
             found[rows] = np.rint(lag[rows] / duration * overhead.of_call[call])
             rows = np.flatnonzero(np.isin(link, (Link.WAITING_CALL, Link.FULL_QUEUE_CALL)))
-            found[rows] = np.minimum(lag[rows] // 3, overhead.of_call[self.call_of(rows)])
+            found[rows] = np.minimum(lag[rows] // 2, overhead.of_call[self.call_of(rows)])
             rows = np.flatnonzero(link == Link.GRAPH_STEP)
             found[rows] = overhead.before_node(graph.nodes.work_of(self.edges.target[rows]))
         if overhead.has_holds:

@@ -6,8 +6,8 @@ import numpy as np
 
 from gputap._native.sqlite import Ints
 from gputap.analysis.graph.calls import Calls
-from gputap.analysis.graph.search import Mask, groups, numbered
-from gputap.model import NULL
+from gputap.analysis.graph.search import Mask, groups, last_before, numbered
+from gputap.model import NULL, is_page_migration
 from gputap.store.columns import Work, pick
 from gputap.store.reader import ProcessTrace
 
@@ -47,7 +47,7 @@ def read_work(process: ProcessTrace, calls: Calls) -> GpuWork:
     kernels, copies = process.kernels, process.copies
     # The driver migrates pages while kernels run. They have no place in any stream's order.
     codes = np.unique(copies.name).tolist()
-    migrations = [code for code in codes if process.names[code].startswith("PAGE_MIGRATION")]
+    migrations = [code for code in codes if is_page_migration(process.names[code])]
     copies = copies.take(~np.isin(copies.name, migrations))
     columns = {
         field.name: np.concatenate([getattr(kernels, field.name), getattr(copies, field.name)])
@@ -62,11 +62,24 @@ def read_work(process: ProcessTrace, calls: Calls) -> GpuWork:
     )
     order = np.lexsort((work.stack_id, work.start))
     work = work.take(order[((work.start != NULL) & (work.end >= work.start))[order]])
+    _join_conditional_nodes(process, work)
     kernel_rows = np.flatnonzero(work.is_kernel & (work.stream != NULL))
     queues = numbered(*(column[kernel_rows] for column in (work.agent, work.stream, work.queue)))
     for _, rows in groups(queues):
         _repair_late_ends(work, kernel_rows[rows])
     return work
+
+
+def _join_conditional_nodes(process: ProcessTrace, work: GpuWork) -> None:
+    """CUPTI gives the body of a conditional node no correlation id, but does name its graph."""
+    orphans = np.flatnonzero(work.stack_id == 0)
+    if len(orphans) == 0 or process.tables.is_empty("gputap_graph_node"):
+        return
+    (graph_id,) = process.tables.of_events("gputap_graph_node", work.event_id, "graph_id")
+    graph, nodes = numbered(graph_id), np.flatnonzero((graph_id != NULL) & (work.stack_id > 0))
+    sibling = pick(nodes, last_before(graph[nodes], nodes, graph[orphans], orphans), -1)
+    orphans, sibling = orphans[sibling >= 0], sibling[sibling >= 0]
+    work.stack_id[orphans], work.call[orphans] = work.stack_id[sibling], work.call[sibling]
 
 
 def _repair_late_ends(work: GpuWork, rows: Ints) -> None:

@@ -94,7 +94,7 @@ def _work(
     slices.numbers("graph_id", np.where(in_amds_graph, read["graph_exec_id"], graph))
     slices.numbers("graph_node_id", np.where(in_amds_graph, read["graph_node_id"], node))
     slices.labels("python_stack", canvas.stack_text, part.stacks.of_work(work))
-    canvas.flows.draw_on_work(slices, work.event_id)
+    canvas.flows.draw_on_work(slices, work, part.regions)
     return slices
 
 

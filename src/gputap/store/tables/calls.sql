@@ -27,6 +27,15 @@ CREATE TABLE gputap_graph_node{suffix} (
     capture_stack_id INTEGER  -- stack_id of the call that was captured into this node
 );
 
+-- What tracing added to a usual launch of the CUDA graphs of one size. It is an estimate.
+CREATE TABLE gputap_graph_cost{suffix} (
+    nodes INTEGER NOT NULL,                 -- kernels, copies and memsets that one launch ran
+    launches INTEGER NOT NULL,              -- how many were sampled
+    launch_ns INTEGER NOT NULL,             -- the launch call's median duration
+    added_ns INTEGER NOT NULL,              -- the tracer's part of that
+    added_between_nodes_ns INTEGER NOT NULL -- the most that it added to a gap between two nodes
+);
+
 -- What the runtime itself said about an event record or a wait.
 CREATE TABLE gputap_sync{suffix} (
     stack_id INTEGER NOT NULL, -- of the call
