@@ -43,7 +43,7 @@ def test_json_has_the_promised_keys(trace):
 @pytest.mark.parametrize(
     ("command", "expected"),
     [
-        ("waits", "stream 12 cudaStreamWaitEvent 41.00 ms 1 41.00 ms trans\\x1b[31mpose stream 11"),
+        ("waits", "stream 12 cudaStreamWaitEvent 41.00 ms 1 41.00 ms trans\\x1b[31mpose 100%"),
         ("waits --each", "6 cudaStreamWaitEvent 12 0x9000 5 41.00 ms"),
         ("critical-path", "kernel 42.00 ms"),
         ("whatif", "20.50 ms 48.8% 21.52 ms kernel trans"),

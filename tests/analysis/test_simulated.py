@@ -15,6 +15,7 @@ from support.simulator import NULL_STREAM, Simulation
 
 SEEDS = range(int(os.environ.get("GPUTAP_SEEDS", "20")))
 DIALECTS = ["cuda", "rocprofv3"]
+POLL_NS = 700_000
 KERNELS = ["alpha", "beta", "gamma"]
 WAITING = (
     "StreamWaitEvent",
@@ -89,11 +90,12 @@ def separate_threads(seed):
     return [program(chance, owner, gpus) for owner, gpus in enumerate(shares)]
 
 
-@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize(("dialect", "sync_ids"), [("cuda", True), ("cuda", False), ("rocprofv3", False)])
 @pytest.mark.parametrize("seed", SEEDS)
-def test_every_wait_has_its_record_producer_and_blocked_time(tmp_path, seed, dialect):
-    simulation = Simulation(racing_threads(seed))
-    found = waits([write_simulation(simulation, tmp_path / "t.db", dialect)]).waits
+def test_every_wait_has_its_record_producer_and_blocked_time(tmp_path, seed, dialect, sync_ids):
+    simulation = Simulation(racing_threads(seed), poll_ns=POLL_NS)
+    process = write_simulation(simulation, tmp_path / "t.db", dialect, sync_ids=sync_ids)
+    found = waits([process]).waits
     calls = [call for call in simulation.calls if call.name in WAITING and not call.is_captured]
     assert {
         w.correlation_id: (
@@ -111,7 +113,7 @@ def test_every_wait_has_its_record_producer_and_blocked_time(tmp_path, seed, dia
         for c in calls
     }
     bound = {wait.evidence for wait in found if wait.record_correlation_id}
-    assert bound == {"recorded" if dialect == "cuda" else "inferred"}
+    assert bound == {"recorded" if sync_ids else "inferred"}
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
@@ -143,7 +145,7 @@ def test_a_trace_that_starts_mid_run_binds_no_wait_wrongly(tmp_path, seed, diale
 @pytest.mark.parametrize("seed", SEEDS)
 def test_whatif_is_within_a_percent_of_simulating_again(tmp_path, seed, dialect):
     threads = separate_threads(seed)
-    simulation = Simulation(threads)
+    simulation = Simulation(threads, poll_ns=POLL_NS)
     process = write_simulation(simulation, tmp_path / "t.db", dialect)
     for speeds in (
         {"alpha": 2},
@@ -157,6 +159,20 @@ def test_whatif_is_within_a_percent_of_simulating_again(tmp_path, seed, dialect)
             assert answer.baseline_ns == simulation.length
             again = Simulation(threads, speeds).length
             assert answer.predicted_ns == pytest.approx(again, rel=0.01), speeds
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_time_without_the_tracer_is_that_of_simulating_without_it(tmp_path, seed):
+    threads = separate_threads(seed)
+    traced = Simulation(threads, is_traced=True)
+    answer = whatif([write_simulation(traced, tmp_path / "t.db", "cuda")], {"alpha|beta": 30})
+    speeds = {"alpha": 30, "beta": 30}
+    assert answer.baseline_ns == traced.length
+    assert (answer.predicted_ns, answer.untraced_baseline_ns, answer.untraced_predicted_ns) == (
+        pytest.approx(Simulation(threads, speeds, is_traced=True).length, rel=0.01),
+        pytest.approx(Simulation(threads).length, rel=0.01),
+        pytest.approx(Simulation(threads, speeds).length, rel=0.01),
+    )
 
 
 @pytest.mark.parametrize("seed", SEEDS)

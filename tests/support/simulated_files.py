@@ -14,8 +14,11 @@ _CALLERS_VARIABLE = 0x7FFC0000
 _INNER = 1_000_000
 
 
-def write_simulation(simulation, path, dialect, since=0):
-    """Returns the process, without what began before `since`. `dialect` is cuda or rocprofv3."""
+def write_simulation(simulation, path, dialect, since=0, sync_ids=True):
+    """Returns the process, without what began before `since`. `dialect` is cuda or rocprofv3.
+
+    `sync_ids` is the recorder's option of that name.
+    """
     is_ours = dialect == "cuda"
     calls = [call for call in simulation.calls if call.start >= since]
     ranges = [span for span in simulation.ranges if span[2] >= since]
@@ -27,16 +30,12 @@ def write_simulation(simulation, path, dialect, since=0):
 
     with create_database(path) as writer:
         _describe(writer, simulation, row, is_ours)
-        prefix, outer, inner = (
-            ("cuda", "CUDA_RUNTIME_API", "CUDA_DRIVER_API")
-            if is_ours
-            else ("hip", "HIP_RUNTIME_API_EXT", "HSA_CORE_API")
-        )
+        prefix, outer = ("cuda", "CUDA_RUNTIME_API") if is_ours else ("hip", "HIP_RUNTIME_API_EXT")
         spans = [(prefix + call.name, call.thread, call.start, call.end) for call in calls]
         events = _add_regions(writer, outer, spans, [call.id for call in calls])
-        name = "cuLaunchKernel" if is_ours else "hsa_signal_store_screlease"
-        spans = [(name, call.thread, call.start + 1, call.end - 1) for call in calls]
-        _add_regions(writer, inner, spans, [call.id + _INNER for call in calls])
+        if not is_ours:
+            spans = [("hsa_signal_store_screlease", c.thread, c.start + 1, c.end - 1) for c in calls]
+            _add_regions(writer, "HSA_CORE_API", spans, [call.id + _INNER for call in calls])
         _add_regions(writer, "MARKER_CORE_RANGE_API", ranges, [0] * len(ranges))
         writer.insert_rows(
             "rocpd_arg",
@@ -51,6 +50,7 @@ def write_simulation(simulation, path, dialect, since=0):
         if is_ours:
             captured = [e for e, call in zip(events, calls, strict=True) if call.is_captured]
             writer.insert("gputap_call", id=captured, is_captured=1)
+        if is_ours and sync_ids:
             told = [call for call in calls if call.name in _SYNC_KINDS and not call.is_captured]
             writer.insert_rows("gputap_sync", [_sync_record(call, row) for call in told])
     return read_database(path)[0]
@@ -65,6 +65,8 @@ def _describe(writer, simulation, row, is_ours):
     writer.insert("rocpd_info_queue", id=0)
     writer.insert("rocpd_info_code_object", id=0)
     writer.insert("rocpd_info_stream", id=sorted(set(map(row, simulation.all_streams))))
+    if is_ours and simulation.is_traced:
+        writer.metadata["source"] = "run"
     if is_ours:
         described = [
             {"id": row(s), "agent_id": s.gpu + 1, "handle": s.handle, "kind": s.kind}

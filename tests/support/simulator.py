@@ -7,6 +7,8 @@ import heapq
 from dataclasses import dataclass, field
 
 CALL_NS, LAUNCH_NS, QUEUE_NS, WAKE_NS = 3_000, 6_000, 1_200, 2_500
+# What a tracer adds: to a call that issues work, to a graph launch for each node, and between nodes.
+TRACED_CALL_NS, TRACED_NODE_NS, TRACED_GAP_NS = 3_000, 1_100, 100
 NULL_STREAM = "null"
 
 
@@ -61,13 +63,17 @@ def latest(*works):
 
 
 class Simulation:
-    """`threads` are lists of (operation, *arguments). `speeds` has factors by name."""
+    """`threads` are lists of (operation, *arguments). `speeds` has factors by name.
 
-    def __init__(self, threads, speeds=None, gpus=2):
+    With `poll_ns`, one more thread queries an event at that period, until after the others end.
+    """
+
+    def __init__(self, threads, speeds=None, gpus=2, is_traced=False, poll_ns=None):
+        self.is_traced = is_traced
         self.calls, self.work, self.ranges = [], [], []
         self.null_streams = [Stream(0, gpu, 0, "legacy") for gpu in range(gpus)]
         self.all_streams = list(self.null_streams)
-        self._speeds = speeds or {}
+        self._speeds, self._ends = speeds or {}, set()
         self._streams, self._events, self._event_count = {}, {}, 0
         self._gpus = [0] * len(threads)
         programs = [iter(operations) for operations in threads]
@@ -77,9 +83,13 @@ class Simulation:
             if operation := next(programs[self._thread], None):
                 getattr(self, operation[0])(*operation[1:])
                 heapq.heappush(due, (self._now, self._thread))
+        self.length = self._length()
+        if poll_ns:
+            self._thread, self._gpus = len(threads), [0] * (len(threads) + 1)
+            for self._now in range(1_000_000, 1_000_000 + self.length + poll_ns, poll_ns):
+                self._call("EventQuery", event=Event(0, 0x8000))
 
-    @property
-    def length(self):
+    def _length(self):
         spans = [(e.start, e.end) for e in (*self.calls, *self.work)]
         spans += [(start, end) for _, _, start, end in self.ranges]
         return max(end for _, end in spans) - min(start for start, _ in spans)
@@ -88,6 +98,19 @@ class Simulation:
         start = self._now
         self._now += self._scaled(self._scaled(length, name), "host")
         self.ranges.append((name, self._thread, start, self._now))
+
+    def sleep(self, length):
+        self._now += length
+
+    def spin(self, stream):
+        """Watches a flag in pinned memory, which the stream's last kernel sets."""
+        self._now = max(self._now, self._stream(stream).last.end + WAKE_NS)
+
+    def poll(self, event, period):
+        """Queries the event until it is done."""
+        event = self._events[event]
+        while self._call("EventQuery", event=event).start < event.last.end:
+            self._now += period
 
     def set_device(self, gpu):
         self._gpus[self._thread] = gpu
@@ -115,14 +138,17 @@ class Simulation:
     def launch(self, stream, name, length):
         call = self._call("LaunchKernel", stream := self._stream(stream))
         if not call.is_captured:
+            self._trace(call, TRACED_CALL_NS)
             stream.last = self._run(name, call, stream, length, self._before(stream))
 
     def launch_graph(self, stream, layers):
         """Each layer is some (name, length) side by side, after all of the layer before."""
         call = self._call("GraphLaunch", stream := self._stream(stream))
-        last = self._before(stream)
+        self._trace(call, TRACED_CALL_NS + TRACED_NODE_NS * sum(map(len, layers)))
+        last, gap = self._before(stream), 0
         for layer in layers:
-            last = latest(*[self._run(name, call, stream, length, last) for name, length in layer])
+            last = latest(*[self._run(name, call, stream, ns, last, gap) for name, ns in layer])
+            gap = TRACED_GAP_NS * self.is_traced
         stream.last = last
 
     def copy(self, length):
@@ -195,12 +221,16 @@ class Simulation:
         self.calls.append(call)
         return call
 
-    def _run(self, name, call, stream, length, after):
-        start = max(call.end + LAUNCH_NS, after.end + QUEUE_NS if after else 0)
+    def _trace(self, call, cost):
+        self._now = call.end = call.end + cost * self.is_traced
+
+    def _run(self, name, call, stream, length, after, gap=0):
+        start = max(call.end + LAUNCH_NS, after.end + QUEUE_NS + gap if after else 0)
         end = start + self._scaled(length, name)
         # Equal ends would leave it open which piece of work was the last.
-        while any(work.end == end for work in self.work):
+        while end in self._ends:
             end += 1
+        self._ends.add(end)
         self.work.append(Work(name, call, stream, start, end))
         return self.work[-1]
 

@@ -16,6 +16,7 @@ from gputap.analysis.graph.calls import CALL_CATEGORIES, roles_by_name
 from gputap.analysis.graph.roles import Role
 from gputap.analysis.graph.search import Mask, joined, run_ends
 from gputap.analysis.graph.timing import Timing
+from gputap.progress import progress
 from gputap.store.columns import Copies, Kernels, Regions
 from gputap.store.reader import ProcessTrace
 
@@ -37,16 +38,15 @@ def graph_windows(process: ProcessTrace) -> Iterator[Graph]:
     cuts = [None, *(part.tables.starts[0] for part in parts[1:] if part.tables.starts)]
     cuts += [None] * (WINDOW_PARTS + 1)
     held, read = None, 0
-    for first in range(0, len(parts), WINDOW_PARTS):
-        after = first + WINDOW_PARTS
-        fresh = [_Rows.read(part) for part in parts[read : after + 1]]
-        read, since = after + 1, cuts[max(first - 1, 0)]
-        held = _Rows.joined([held, *fresh] if held else fresh)
-        del fresh
-        if since is not None:
-            held = held.needed_from(since, process)
-        source = held.as_process(process, cuts[after + 1])
-        yield Graph(process, source, cuts[first], cuts[after])
+    with progress(f"analyzing pid {process.info.pid}", len(parts)) as bar:
+        for first in range(0, len(parts), WINDOW_PARTS):
+            after = first + WINDOW_PARTS
+            held = _Rows.joined([*filter(None, [held]), *map(_Rows.read, parts[read : after + 1])])
+            read = after + 1
+            if (since := cuts[max(first - 1, 0)]) is not None:
+                held = held.needed_from(since, process)
+            yield Graph(process, held.as_process(process, cuts[after + 1]), cuts[first], cuts[after])
+            bar.advance(len(parts[first:after]))
 
 
 @dataclass(frozen=True)
