@@ -17,7 +17,7 @@ constexpr int kAnnotationNameIid = 1, kIntValue = 4, kDoubleValue = 5, kStringVa
 constexpr int kStringValueIid = 17;
 constexpr int kSliceBegin = 1, kSliceEnd = 2, kCounter = 4;
 
-enum Kind : int64_t { kInt, kReal, kText, kInterned, kFlow, kCounterValue, kFlowAtEnd };
+enum Kind : int64_t { kInt, kReal, kText, kInterned, kFlow, kCounterValue };
 
 // Names are codes from zero; an interned id is the code plus one.
 struct Events {
@@ -90,7 +90,7 @@ class Encoder {
 
 void encode_value(Encoder& out, const Field& field, int64_t index) {
   const int64_t value = field.values[index];
-  if (field.kind == kFlow || field.kind == kFlowAtEnd) return out.fixed(kFlowId, value);
+  if (field.kind == kFlow) return out.fixed(kFlowId, value);
   if (field.kind == kCounterValue) return out.fixed(kDoubleCounterValue, value);
   out.message(kAnnotation, [&] {
     out.number(kAnnotationNameIid, field.names[index] + 1);
@@ -141,20 +141,15 @@ GPUTAP_EXPORT int64_t gputap_encode_events(const Events* events, const Field* fi
   Encoder out(buffer);
   for (int64_t i = 0; i < events->ordered; ++i) {
     const int64_t row = events->order[i];
-    const auto encode_fields = [&](bool is_end) {
-      for (int64_t e = first[row]; e < first[row + 1]; ++e)
-        if (const Field& field = fields[entries[e].field]; (field.kind == kFlowAtEnd) == is_end)
-          encode_value(out, field, entries[e].index);
-    };
     encode_event(out, *events, row, events->type, [&] {
       if (events->type != kCounter) {
         out.number(kNameIid, events->name[row] + 1);
         out.number(kCategoryIid, events->category[row] + 1);
       }
-      encode_fields(false);
+      for (int64_t e = first[row]; e < first[row + 1]; ++e)
+        encode_value(out, fields[entries[e].field], entries[e].index);
     });
-    if (events->type == kSliceBegin)
-      encode_event(out, *events, row, kSliceEnd, [&] { encode_fields(true); });
+    if (events->type == kSliceBegin) encode_event(out, *events, row, kSliceEnd, [] {});
   }
   return out.position() - buffer;
 }

@@ -90,7 +90,9 @@ def separate_threads(seed):
     return [program(chance, owner, gpus) for owner, gpus in enumerate(shares)]
 
 
-@pytest.mark.parametrize(("dialect", "sync_ids"), [("cuda", True), ("cuda", False), ("rocprofv3", False)])
+@pytest.mark.parametrize(
+    ("dialect", "sync_ids"), [("cuda", True), ("cuda", False), ("rocprofv3", False)]
+)
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_wait_has_its_record_producer_and_blocked_time(tmp_path, seed, dialect, sync_ids):
     simulation = Simulation(racing_threads(seed), poll_ns=POLL_NS)

@@ -30,7 +30,8 @@ PROGRAMS = {
 def answers(process):
     found = waits([process])
     return (
-        sorted(found.waits, key=lambda wait: wait.start_ns),
+        # A wait that outlasts a window has its cause from the last one alone.
+        sorted((w.start_ns, w.blocked_ns, w.producer.name, w.cause) for w in found.waits),
         critical_path([process]),
         whatif([process], {"produce": 3}),
     )

@@ -15,7 +15,7 @@ from support.paths import FIXTURES
 from support.perfetto import pfquery
 from support.recording import recording
 
-RECORDED = "category NOT IN ('wait', 'critical_path', 'step')"
+RECORDED = "category NOT IN ('wait', 'critical_path', 'step', 'launch')"
 SLICES = f"SELECT name, ts, dur FROM slice WHERE {RECORDED}"
 FLOWS = """SELECT a.name AS call, a.ts AS issued, b.name AS work, b.ts AS ran
            FROM flow JOIN slice a ON a.id = slice_out JOIN slice b ON b.id = slice_in

@@ -34,7 +34,9 @@ def write_simulation(simulation, path, dialect, since=0, sync_ids=True):
         spans = [(prefix + call.name, call.thread, call.start, call.end) for call in calls]
         events = _add_regions(writer, outer, spans, [call.id for call in calls])
         if not is_ours:
-            spans = [("hsa_signal_store_screlease", c.thread, c.start + 1, c.end - 1) for c in calls]
+            spans = [
+                ("hsa_signal_store_screlease", c.thread, c.start + 1, c.end - 1) for c in calls
+            ]
             _add_regions(writer, "HSA_CORE_API", spans, [call.id + _INNER for call in calls])
         _add_regions(writer, "MARKER_CORE_RANGE_API", ranges, [0] * len(ranges))
         writer.insert_rows(

@@ -7,7 +7,7 @@ import heapq
 from dataclasses import dataclass, field
 
 CALL_NS, LAUNCH_NS, QUEUE_NS, WAKE_NS = 3_000, 6_000, 1_200, 2_500
-# What a tracer adds: to a call that issues work, to a graph launch for each node, and between nodes.
+# What a tracer adds: to a launch, to a graph launch for each node, and between nodes.
 TRACED_CALL_NS, TRACED_NODE_NS, TRACED_GAP_NS = 3_000, 1_100, 100
 NULL_STREAM = "null"
 
@@ -86,7 +86,8 @@ class Simulation:
         self.length = self._length()
         if poll_ns:
             self._thread, self._gpus = len(threads), [0] * (len(threads) + 1)
-            for self._now in range(1_000_000, 1_000_000 + self.length + poll_ns, poll_ns):
+            for time in range(1_000_000, 1_000_000 + self.length + poll_ns, poll_ns):
+                self._now = time
                 self._call("EventQuery", event=Event(0, 0x8000))
 
     def _length(self):

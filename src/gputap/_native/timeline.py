@@ -32,7 +32,6 @@ class FieldKind(enum.IntEnum):
     INTERNED = 3
     FLOW = 4
     COUNTER_VALUE = 5
-    FLOW_AT_END = 6
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from gputap.analysis.graph.search import groups
 from gputap.analysis.graph.spans import Spans
 from gputap.analysis.graph.timing import Timing
 from gputap.model import format_duration
-from gputap.store.kernel_names import truncate
+from gputap.symbols.short_names import short_name
 
 # A few launches fail, or run nothing.
 _MANY_MISSING, _MISSING_SHARE = 100, 0.01
@@ -124,7 +124,7 @@ class Checks:
     def _impossible_kernels(self) -> str:
         if not self._impossible:
             return ""
-        count, example = self._impossible.total(), truncate(self._impossible.most_common(1)[0][0])
+        count, example = self._impossible.total(), short_name(self._impossible.most_common(1)[0][0])
         covered = f"{self._most_covered:,} later kernels of"
         if count == 1:
             seen = f"1 kernel, {example}, has an impossible end: it covers {covered} its stream."

@@ -15,6 +15,7 @@ from gputap.analysis.graph.spans import Spans
 from gputap.analysis.graph.timing import Timing
 from gputap.errors import UsageError
 from gputap.store.columns import Regions, pick
+from gputap.symbols.short_names import short_name
 
 HOST = "host"
 _PREFIX = re.compile(r"(kernel|copy|call|range):(?!:)(.*)", re.DOTALL)
@@ -40,8 +41,13 @@ class Speedup:
             search = re.compile(pattern).search
         except (re.error, OverflowError, ValueError) as error:
             raise UsageError(f"{pattern!r} is no regular expression: {error}") from error
+
         # A pasted signature has brackets that would not match themselves.
-        return cls(target, kind, lambda name: name == pattern or search(name), factor)
+        def matches(name: str) -> bool:
+            # Tables show the short name.
+            return any(text == pattern or search(text) for text in (name, short_name(name)))
+
+        return cls(target, kind, matches, factor)
 
 
 class Replayer:

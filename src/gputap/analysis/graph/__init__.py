@@ -54,7 +54,7 @@ class Graph:
         self._read(window or copy.copy(process), is_window=window is not None)
         self.start_ns = self.first_ns if since is None else since
         self.end_ns = max(self.last_ns if until is None else until, self.start_ns)
-        self._is_last = until is None
+        self.is_last = until is None
         calls, work = self.calls, self.work
         disarm_captured(process, calls)
         self.syncs = events.read_sync_records(process, calls)
@@ -92,12 +92,12 @@ class Graph:
         view = copy.copy(self)
         view.start_ns = min(max(start_ns, self.start_ns), self.end_ns)
         view.end_ns = max(min(end_ns, self.end_ns), view.start_ns)
-        view._is_last = self._is_last and start_ns < self.end_ns <= end_ns
+        view.is_last = self.is_last and start_ns < self.end_ns <= end_ns
         return view
 
     def owns(self, times: Ints) -> Mask:
         """Whether what starts at each time counts here, and not in an adjoining graph."""
-        return (times >= self.start_ns) & (times < self.end_ns + self._is_last)
+        return (times >= self.start_ns) & (times < self.end_ns + self.is_last)
 
     def clip(self, times: Ints) -> Ints:
         return np.clip(times, self.start_ns, self.end_ns)

@@ -17,10 +17,13 @@ from gputap.analysis.graph.edges import FINISH, ON_HOST, ORIGIN, Edges, Link
 from gputap.analysis.graph.guesses import Guesses
 from gputap.analysis.graph.host_order import HostOrder
 from gputap.analysis.graph.lags import find_lags
+from gputap.analysis.graph.roles import LAUNCHES
 from gputap.analysis.graph.search import run_ends
 from gputap.analysis.graph.spans import covered_by
 from gputap.model import NULL
 from gputap.store.columns import pick
+
+_BACKLOG = 8
 
 
 class Timing:
@@ -156,8 +159,15 @@ class Timing:
         last = last[self.time[last] != NULL]
         # Where work overlaps, a stream's last is not always the one that ends last.
         latest = graph.nodes.work_end(graph.producer(last))
-        ends = np.concatenate([graph.nodes.call_end(host.last_calls()), last, latest])
-        return Edges.of(ends, FINISH, Link.HOST)
+        threads = [] if self._is_cut_with_backlog() else [graph.nodes.call_end(host.last_calls())]
+        return Edges.of(np.concatenate([*threads, last, latest]), FINISH, Link.HOST)
+
+    def _is_cut_with_backlog(self) -> bool:
+        """A window's last call is not critical if the GPU still has to run many earlier ones."""
+        graph, work = self.graph, self.graph.work
+        if graph.is_last or not np.any(work.end > graph.end_ns):
+            return False
+        return bool(np.sum(graph.calls.having(*LAUNCHES) > work.call.max()) >= _BACKLOG)
 
     def _remove_idle_time(self) -> None:
         """A polling loop lasts as long as its work, and a background thread sleeps when it can."""

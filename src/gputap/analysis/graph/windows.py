@@ -45,7 +45,9 @@ def graph_windows(process: ProcessTrace) -> Iterator[Graph]:
             read = after + 1
             if (since := cuts[max(first - 1, 0)]) is not None:
                 held = held.needed_from(since, process)
-            yield Graph(process, held.as_process(process, cuts[after + 1]), cuts[first], cuts[after])
+            yield Graph(
+                process, held.as_process(process, cuts[after + 1]), cuts[first], cuts[after]
+            )
             bar.advance(len(parts[first:after]))
 
 

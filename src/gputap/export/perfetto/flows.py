@@ -4,7 +4,7 @@ import numpy as np
 
 from gputap._native.sqlite import Ints
 from gputap.export.perfetto.timeline import Slices
-from gputap.store.columns import Regions, SortedIndex, Work, look_up
+from gputap.store.columns import SortedIndex
 from gputap.store.reader import ProcessTrace
 
 _EVENT_BITS = 40
@@ -39,15 +39,11 @@ class Flows:
             rows, numbers = index.every(stack_id)
             slices.flows(rows, self._base ^ numbers)
 
-    def draw_on_work(self, slices: Slices, work: Work, calls: Regions) -> None:
-        """Clocks disagree, so work can seem to start before its call. Its arrow then binds late."""
-        called = look_up(
-            calls.stack_id, calls.start, np.where(work.stack_id > 0, work.stack_id, -1)
-        )
-        is_early = work.start < called
-        # Work that even ends before its call gets no arrow, which could only point backwards.
-        for chosen, at_end in ((~is_early, False), (is_early & (work.end > called), True)):
-            rows = np.flatnonzero(chosen & (work.event_id >= 0))
-            slices.flows(rows, self._base ^ work.event_id[rows], at_end=at_end)
+    def draw_launches(self, slices: Slices, event_id: Ints) -> None:
+        """The arrows from calls. A negative event gets none."""
+        rows = np.flatnonzero(event_id >= 0)
+        slices.flows(rows, self._base ^ event_id[rows])
+
+    def draw_on_work(self, slices: Slices, event_id: Ints) -> None:
         for index in self._of_work:
-            slices.flows(*index.every(work.event_id))
+            slices.flows(*index.every(event_id))

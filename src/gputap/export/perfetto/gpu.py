@@ -8,7 +8,7 @@ from gputap._native.sqlite import Ints
 from gputap.export.perfetto.canvas import Canvas
 from gputap.export.perfetto.timeline import Slices
 from gputap.model import NULL
-from gputap.store.columns import Work, map_rows
+from gputap.store.columns import Work, look_up, map_rows
 from gputap.store.reader import ProcessTrace
 
 _GRID, _WORKGROUP = ([f"{name}_size_{axis}" for axis in "xyz"] for name in ("grid", "workgroup"))
@@ -94,8 +94,28 @@ def _work(
     slices.numbers("graph_id", np.where(in_amds_graph, read["graph_exec_id"], graph))
     slices.numbers("graph_node_id", np.where(in_amds_graph, read["graph_node_id"], node))
     slices.labels("python_stack", canvas.stack_text, part.stacks.of_work(work))
-    canvas.flows.draw_on_work(slices, work, part.regions)
+    canvas.flows.draw_on_work(slices, work.event_id)
+    _draw_launch_arrows(canvas, part, work, slices)
     return slices
+
+
+def _draw_launch_arrows(canvas: Canvas, part: ProcessTrace, work: Work, slices: Slices) -> None:
+    """Perfetto draws an arrow from the earlier slice, and clock error can put work before its call.
+
+    Such work keeps its times, and its arrow ends at an instant on its track, just after the call.
+    """
+    calls = part.regions
+    called = look_up(calls.stack_id, calls.start, np.where(work.stack_id > 0, work.stack_id, -1))
+    is_early = (work.start < called) & work.is_timed
+    canvas.flows.draw_launches(slices, np.where(is_early, -1, work.event_id))
+    if is_early.any():
+        early, time = work.take(is_early), called[is_early] + 1
+        category = np.full(len(early), part.code("launch"))
+        track = slices.events.track[is_early]
+        instants = canvas.slices(replace(early, start=time, end=time), track, category)
+        instants.numbers("early_by_ns", called[is_early] - early.start)
+        canvas.flows.draw_launches(instants, early.event_id)
+        canvas.timeline.draw_instants(instants)
 
 
 def _dimensions(*sizes: int) -> str:

@@ -48,14 +48,9 @@ class Slices:
         """As `texts`, with `describe` of each row of `columns`."""
         self.texts(name, map_rows(lambda *row: self._catalog.code(describe(*row)), *columns))
 
-    def flows(self, rows: Ints, ids: Ints, *, at_end: bool = False) -> None:
-        """Perfetto draws an arrow between the two slices that have one id, from the earlier.
-
-        With `at_end`, a slice counts with its end and not its start.
-        """
-        self.fields.append(
-            Field(FieldKind.FLOW_AT_END if at_end else FieldKind.FLOW, rows, rows, ids)
-        )
+    def flows(self, rows: Ints, ids: Ints) -> None:
+        """Perfetto draws an arrow between the two slices that have one id."""
+        self.fields.append(Field(FieldKind.FLOW, rows, rows, ids))
 
     def _column(self, kind: FieldKind, name: str, values: Ints, known: NDArray[np.bool_]) -> None:
         rows = np.flatnonzero(known)
@@ -139,7 +134,7 @@ class Timeline:
             self._intern(_EVENT_NAMES, events.name)
             self._intern(_CATEGORIES, events.category)
         for field in fields:
-            if field.kind not in (FieldKind.FLOW, FieldKind.FLOW_AT_END, FieldKind.COUNTER_VALUE):
+            if field.kind not in (FieldKind.FLOW, FieldKind.COUNTER_VALUE):
                 self._intern(_ANNOTATION_NAMES, field.names)
             if field.kind == FieldKind.INTERNED and not isinstance(field.values, Texts):
                 self._intern(_ANNOTATION_VALUES, field.values)
