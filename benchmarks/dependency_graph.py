@@ -1,10 +1,9 @@
-"""Times `waits` and `critical-path` against the Perfetto export, and at ten times the size.
+"""Times the commands that build the dependency graph.
 
-usage: dependency_graph.py [speed] [scale] [half-scale]
+usage: dependency_graph.py [speed] [scale]
 
-speed       1.5 million events
-scale       15 million events against 1.5; needs 8 GB of temporary disk and 8 GB of memory
-half-scale  7.5 million against 0.75, in half of that; only when named
+speed  `waits` and `critical-path` against the Perfetto export, on 1.5 million events
+scale  `why` on 20 million events against 2 million; needs 10 GB of temporary disk
 """
 
 import sys
@@ -18,7 +17,7 @@ from synthetic_trace import describe
 from gputap._native.sqlite import Texts
 from gputap.store.writer import DatabaseWriter, create_database
 
-ROUNDS = 250_000
+ROUNDS, LARGE_ROUNDS = 250_000, 3_340_000
 _BATCH, _STEP = 25_000, 100
 _CALL_NS, _KERNEL_NS = 4_000, 20_000
 _STEP_NS = (_STEP + 2) * _KERNEL_NS
@@ -82,10 +81,15 @@ def _add_rounds(writer: DatabaseWriter, rounds: np.ndarray) -> None:
     )
 
 
-def _commands(folder: Path, rounds: int, *flags: str) -> dict[str, list[str | Path]]:
+def _trace(folder: Path, rounds: int) -> Path:
     trace = folder / f"{rounds}.db"
     if not trace.exists():
         measure([sys.executable, __file__, "--write", trace, str(rounds)])
+    return trace
+
+
+def _commands(folder: Path, rounds: int, *flags: str) -> dict[str, list[str | Path]]:
+    trace = _trace(folder, rounds)
     return {
         " ".join([command, *flags]): [*GPUTAP, command, trace, *flags]
         for command in ("waits", "critical-path")
@@ -100,16 +104,15 @@ def speed(folder: Path) -> list[bool]:
     ]
 
 
-def scale(folder: Path, rounds: int = ROUNDS) -> list[bool]:
-    small, large = _commands(folder, rounds), _commands(folder, 10 * rounds)
-    costs = medians(3, **small, **{f"large {name}": line for name, line in large.items()})
+def scale(folder: Path) -> list[bool]:
+    costs = medians(
+        1,
+        small=[*GPUTAP, "why", _trace(folder, LARGE_ROUNDS // 10)],
+        large=[*GPUTAP, "why", _trace(folder, LARGE_ROUNDS)],
+    )
     return [
-        holds(
-            f"{name}, ten times the events, CPU",
-            costs[f"large {name}"].cpu_s / costs[name].cpu_s,
-            12,
-        )
-        for name in small
+        holds("why, ten times the events, CPU", costs["large"].cpu_s / costs["small"].cpu_s, 12),
+        holds("why on 20 million events, MB", costs["large"].peak_mb, 2000),
     ]
 
 
@@ -117,7 +120,7 @@ def main(arguments: list[str]) -> int:
     if arguments[:1] == ["--write"]:
         write_trace(Path(arguments[1]), int(arguments[2]))
         return 0
-    known = {"speed": speed, "scale": scale, "half-scale": lambda f: scale(f, ROUNDS // 2)}
+    known = {"speed": speed, "scale": scale}
     with tempfile.TemporaryDirectory() as folder:
         results = [known[name](Path(folder)) for name in arguments or ("speed", "scale")]
     return 0 if all(map(all, results)) else 1

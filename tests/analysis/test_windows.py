@@ -23,7 +23,7 @@ PROGRAMS = {
     "synchronized": [("compute", "load", 200 * US), *ROUND * 10, ("sync_device",)] * 80,
     "host_bound": [("compute", "load", 100 * US), *ROUND] * 600,
     "graphs": [("launch_graph", "a", [[("produce", 9 * US)]] * 50), ("sync_stream", "a")] * 80,
-    "never_synchronized": [*ROUND * 800, ("sync_device",)],
+    "never_synchronized": [*[("launch", "a", "produce", 900 * US), *ROUND] * 600, ("sync_device",)],
 }
 
 

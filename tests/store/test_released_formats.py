@@ -68,7 +68,7 @@ def test_its_timeline(path, tmp_path):
     found = pfquery(
         *Trace(path).export(directory=tmp_path),
         "SELECT extract_arg(arg_set_id, 'debug.batch') AS value FROM slice WHERE dur = 7000"
-        " AND category != 'critical_path'",
+        " AND category = 'marker_api'",
         "SELECT extract_arg(arg_set_id, 'debug.return') AS value FROM slice WHERE ts = 1300"
         " AND category = 'cuda_api'",
         "SELECT ts AS value FROM slice WHERE category = 'pause'",

@@ -77,7 +77,7 @@ def waits(groups: Sequence[WaitGroup]) -> Chart | None:
     for group in groups:
         known = group.producer_stream is not None
         producer = f"work on stream {group.producer_stream}" if known else "unknown work"
-        waiter = "the host" if group.waiter.startswith("thread") else group.waiter
+        waiter = group.waiter if group.kind == "stream_wait" else "the host"
         blocked[producer, f"{waiter} waits"] += group.blocked_ns
     links = dict((+blocked).most_common(_MOST_LINKS))
     if not links:

@@ -1,5 +1,6 @@
 """Writes one HTML page that needs no network: the analyses' answers, put through templates/."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib import resources
@@ -8,15 +9,16 @@ from typing import Any
 
 import jinja2
 
-from gputap.analysis.critical_path import critical_path
+from gputap.analysis.critical_path import WindowPath, longest_path, window_path
 from gputap.analysis.flame import cpu_flame, gpu_flame
 from gputap.analysis.gpu_hotspots import gpu_hotspots
+from gputap.analysis.graph.timing import Timing
 from gputap.analysis.launch_stacks import NO_STACK, gpu_time_by_python_line
 from gputap.analysis.ranks import ranks
 from gputap.analysis.summary import summarize
 from gputap.analysis.threads import threads
-from gputap.analysis.waits import waits
-from gputap.analysis.whatif import whatif
+from gputap.analysis.waits import WindowWaits, combine_waits, window_waits
+from gputap.analysis.whatif import WindowReplay, combine_replays, window_replay
 from gputap.analysis.why import why
 from gputap.export.files import staged
 from gputap.losses import describe
@@ -27,7 +29,7 @@ from gputap.store.reader import ProcessTrace, input_files
 from gputap.store.selection import middle
 
 _MOST_ROWS, _MOST_BOXES, _LONGEST_TEXT = 200, 1200, 300
-# The dependency graph takes about 800 bytes an event.
+# More would take minutes, and say little more.
 _GRAPH_EVENTS = 2_000_000
 
 
@@ -50,11 +52,26 @@ def write_report(processes: Sequence[ProcessTrace], path: Path, *, whole: bool =
         (stage / path.name).write_text(page, "utf-8", "backslashreplace")
 
 
+class _GraphAnswers:
+    """Asks each window's graph the other questions while `why` has it, so it is built once."""
+
+    def __init__(self) -> None:
+        self.waits: list[WindowWaits] = []
+        self.paths: dict[ProcessTrace, list[WindowPath]] = defaultdict(list)
+        self.replays: dict[ProcessTrace, list[WindowReplay]] = defaultdict(list)
+
+    def add(self, timing: Timing) -> None:
+        process = timing.graph.process
+        self.waits.append(window_waits(timing.graph, each=False))
+        self.paths[process].append(window_path(timing, each=False))
+        self.replays[process].append(window_replay(timing))
+
+
 def _answers(processes: Sequence[ProcessTrace], whole: bool) -> dict[str, Any]:
     window = None if whole else middle(processes, _GRAPH_EVENTS)
-    analysed = window or processes
-    over_time, verdict = OverTime(processes), why(analysed)
-    groups = waits(analysed, each=False).groups
+    graphs = _GraphAnswers()
+    over_time, verdict = OverTime(processes), why(window or processes, [graphs.add])
+    groups = combine_waits([graphs.waits]).groups
     by_line = gpu_time_by_python_line(processes)
     return {
         "title": process_label(replace(processes[0].info, rank=None)),
@@ -67,8 +84,8 @@ def _answers(processes: Sequence[ProcessTrace], whole: bool) -> dict[str, Any]:
         "gpu_charts": charts.gpu_use(over_time.gpus()),
         "waits": groups,
         "waits_chart": charts.waits(groups),
-        "path": critical_path(analysed, each=False),
-        "whatif": whatif(analysed) if verdict.gpus else None,
+        "path": longest_path(list(graphs.paths.values())),
+        "whatif": combine_replays(list(graphs.replays.values())) if verdict.gpus else None,
         "python_lines": by_line if any(row.name != NO_STACK for row in by_line) else [],
         "gpu_flame": charts.flame("GPU time by launch stack", gpu_flame(processes, _MOST_BOXES)),
         "cpu_flame": charts.flame("CPU time", cpu_flame(processes, _MOST_BOXES)),
