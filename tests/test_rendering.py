@@ -160,3 +160,5 @@ def test_a_loss_or_note_shows_where_it_changes_the_answer():
     assert cap == "Note: a power cap"
     assert "(300 GPU operations, 30.0%)" in dropped
     assert "2 losses and 1 note" in rest
+    show_losses(page := Page(caveats=False), "why", losses, notes)
+    assert page.text() == ""

@@ -12,9 +12,8 @@ from gputap.analysis.gpu_hotspots import (
     combine_gpu_samples,
     gpu_samples_of,
 )
-from gputap.analysis.loss_shares import loss_shares, recorded_of
+from gputap.analysis.loss_shares import Caveats
 from gputap.analysis.thread_times import ThreadTime, thread_times
-from gputap.losses import Unit
 from gputap.result import Result
 from gputap.store.columns import distinct_rows
 from gputap.store.reader import ProcessTrace
@@ -59,8 +58,7 @@ class ProcessSamples:
     count: int
     gpu: GpuSamples
     threads: list[ThreadTime]
-    losses: dict[str, int]
-    recorded: Counter[Unit]
+    caveats: Caveats
 
 
 def hotspots(processes: Sequence[ProcessTrace]) -> Hotspots:
@@ -79,18 +77,15 @@ def samples_of(process: ProcessTrace) -> ProcessSamples:
         # A function that recurses counts once, at its innermost line.
         for function, frame in {_function(frame): frame for frame in frames}.items():
             lines[function, frame.source or frame.module] += count
-    losses = {loss.name: loss.count for loss in process.losses}
     gpu, threads = gpu_samples_of(process), thread_times(process)
-    return ProcessSamples(innermost, lines, samples, gpu, threads, losses, recorded_of(process))
+    return ProcessSamples(innermost, lines, samples, gpu, threads, Caveats.of(process))
 
 
 def combine(parts: Sequence[ProcessSamples]) -> Hotspots:
     innermost: Counter[_Function] = Counter()
     lines: dict[_Function, Counter[str | None]] = defaultdict(Counter)
-    losses: Counter[str] = Counter()
     for part in parts:
         innermost.update(part.innermost)
-        losses.update(part.losses)
         for (function, line), count in part.lines.items():
             lines[function][line] += count
     functions = [
@@ -98,13 +93,14 @@ def combine(parts: Sequence[ProcessSamples]) -> Hotspots:
         for (name, home, kind), at in lines.items()
     ]
     threads = [thread for part in parts for thread in part.threads]
+    caveats = Caveats.sum(part.caveats for part in parts)
     return Hotspots(
         **vars(combine_gpu_samples([part.gpu for part in parts])),
         cpu=sorted(functions, key=lambda hot: (-hot.self, -hot.total, hot.function)),
         cpu_samples=sum(part.count for part in parts),
         threads=sorted(threads, key=lambda thread: (-thread.running_ns, -thread.waiting_ns)),
-        losses=dict(losses.most_common()),
-        loss_shares=loss_shares(losses, (part.recorded for part in parts)),
+        losses=caveats.losses,
+        loss_shares=caveats.shares,
     )
 
 

@@ -62,12 +62,12 @@ def _print(recording: "Recording", arguments: argparse.Namespace) -> None:
 
 def _print_answers(trace: "Trace", has_samples: bool) -> None:
     if has_samples and ((hotspots := trace.hotspots()).cpu or hotspots.threads):
-        hotspots.show(sys.stderr, top=_ROWS_SHOWN, gpu=False)
+        hotspots.show(sys.stderr, top=_ROWS_SHOWN, gpu=False, caveats=False)
         print(file=sys.stderr)
     trace.summary().show(sys.stderr, top=_ROWS_SHOWN, command="run")
     print(file=sys.stderr)
     if (verdict := trace.why()).gpus:
-        verdict.show(sys.stderr)
+        verdict.show(sys.stderr, caveats=False)
         print(file=sys.stderr)
 
 

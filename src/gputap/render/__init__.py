@@ -19,10 +19,11 @@ def draw(
     top: int = TOP,
     full_names: bool = False,
     width: int | None = None,
+    caveats: bool = True,
     **options: Any,
 ) -> "Page":
     from gputap.render.page import Page
 
-    page = Page(top=top, full_names=full_names, width=width)
+    page = Page(top=top, full_names=full_names, width=width, caveats=caveats)
     importlib.import_module(f"{__name__}.{renderer}").render(result, page, **options)
     return page

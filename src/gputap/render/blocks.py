@@ -33,6 +33,8 @@ class Table:
     columns: Sequence[Column]
     optional: Sequence[str] = ()
     wrapped: Collection[str] = ()
+    remark: str = ""
+    """Follows the title."""
 
 
 Block: TypeAlias = Paragraph | Table

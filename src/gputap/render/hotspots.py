@@ -19,18 +19,17 @@ _THREAD_COLUMNS = {
 
 
 def render(found: Hotspots, page: Page, *, gpu: bool = True) -> None:
-    """Without `gpu`, it shows the CPU's tables and nothing else."""
+    """Without `gpu`, it leaves out the tables of PC samples."""
     _functions(found, page)
     _threads(found.threads, page)
     if gpu:
         render_gpu(found, page)
     if not (found.cpu or found.threads or found.gpu or found.gpu_losses):
         page.paragraph("No samples. Record with --cpu-sampling HZ or --pc-sampling.")
-    if gpu:
-        details = {loss.name: loss.detail for loss in found.gpu_losses}
-        show_losses(
-            page, "hotspots", found.losses, found.notes, shares=found.loss_shares, details=details
-        )
+    details = {loss.name: loss.detail for loss in found.gpu_losses}
+    show_losses(
+        page, "hotspots", found.losses, found.notes, shares=found.loss_shares, details=details
+    )
 
 
 def _functions(found: Hotspots, page: Page) -> None:

@@ -31,6 +31,8 @@ def show_losses(
     details: Mapping[str, str] | None = None,
 ) -> None:
     """`shares` come from `analysis.loss_shares`. A loss with no share is taken to be large."""
+    if not page.caveats:
+        return
     shares = shares or {}
     relevant = [
         name

@@ -35,5 +35,5 @@ def _table(table: Table) -> str:
     head = row("th", [column.header for column in table.columns])
     rows = zip(*(column.cells for column in table.columns), strict=True)
     body = "\n".join(row("td", cells) for cells in rows)
-    title = _paragraph(Paragraph(table.title, is_heading=True))
+    title = _paragraph(Paragraph(f"{table.title} {table.remark}", is_heading=True))
     return f"{title}\n<table><thead>{head}</thead><tbody>\n{body}\n</tbody></table>"

@@ -22,15 +22,22 @@ class Page:
     """Takes any text, escapes it, and fits it to the width.
 
     `top` is the number of rows in a table, with 0 for all. `full_names` shortens and cuts nothing.
+    Without `caveats`, losses and notes are left out, for a caller that has already shown them.
     """
 
     def __init__(
-        self, *, top: int = TOP, full_names: bool = False, width: int | None = None
+        self,
+        *,
+        top: int = TOP,
+        full_names: bool = False,
+        width: int | None = None,
+        caveats: bool = True,
     ) -> None:
         if top < 0:
             raise UsageError(f"top is a number of rows, or 0 for all, and not {top}")
         self.top = top
         self.full_names = full_names
+        self.caveats = caveats
         self._width = width
         self._blocks: list[Block] = []
 
@@ -71,8 +78,9 @@ class Page:
         cut, or wraps if its column is among `wrapped`. Numbers align right and stay whole.
         """
         shown = items[: (self.top if top is None else top) or None]
+        remark = ""
         if len(shown) < len(items):
-            title += f" (first {len(shown):,} of {len(items):,}; --top 0 shows all)"
+            remark = f"(first {len(shown):,} of {len(items):,}; --top 0 shows all)"
         given = list(zip(headers, *map(row, shown), strict=True))
         if self.full_names:
             # Names of a thousand characters would push every other column out of sight.
@@ -83,7 +91,7 @@ class Page:
             if header not in optional or any(cell not in (None, "") for cell in cells)
         ]
         columns = [Column(printable(str(header)), self._texts(cells)) for header, *cells in given]
-        self._blocks += [BLANK, Table(printable(title), columns, optional, wrapped), BLANK]
+        self._blocks += [BLANK, Table(printable(title), columns, optional, wrapped, remark), BLANK]
 
     def text(self, file: TextIO | None = None) -> str:
         """Laid out for `file`, or for standard output without its styles."""

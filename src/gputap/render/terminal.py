@@ -53,8 +53,10 @@ class Layout:
             yield (" " * indent if number else paragraph.prefix) + styled
 
     def _table(self, table: Table) -> Iterator[str]:
-        if table.title:
-            yield from self._paragraph(Paragraph(table.title, is_heading=True))
+        heading = f"{table.title} {table.remark}".strip()
+        for text in [heading] if width_of(heading) <= self.width else [table.title, table.remark]:
+            if text:
+                yield from self._paragraph(Paragraph(text, is_heading=True))
         fitted = [_Fitted(column, column.header in table.wrapped) for column in table.columns]
         if self.cuts:
             fitted = self._without_optional(fitted, table.optional)
