@@ -186,7 +186,7 @@ def _assumptions(timing: Timing) -> Iterable[str]:
     if timing.host.is_background.any():
         yield "A thread that gives the GPU next to no work sleeps between its calls, and keeps up."
     if len(timing.graph.spins):
-        yield "A thread that resumed just as its kernel ended was spinning on a flag that it sets."
+        yield "A thread that resumed just as its kernel ended was waiting for that kernel."
     if timing.guessed:
         yield "Some waits name nothing in the trace, and are tied to the work that ended then."
     if len(timing.graph.calls.having(Role.GRAPH_LAUNCH)):

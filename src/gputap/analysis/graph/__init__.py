@@ -16,7 +16,14 @@ from gputap.analysis.graph.calls import read_calls, split_regions
 from gputap.analysis.graph.captures import disarm_captured
 from gputap.analysis.graph.events import Evidence
 from gputap.analysis.graph.gpu_order import GpuOrder
-from gputap.analysis.graph.implicit_waits import full_queue_waits, polling_waits, spin_waits
+from gputap.analysis.graph.implicit_waits import (
+    ImplicitWaits,
+    callback_waits,
+    full_queue_waits,
+    named_waits,
+    polling_waits,
+    spin_waits,
+)
 from gputap.analysis.graph.overhead import Overhead
 from gputap.analysis.graph.roles import COPIES, Role
 from gputap.analysis.graph.search import Mask
@@ -80,7 +87,11 @@ class Graph:
             calls, self.completions, self.order.queued, self.awaited >= 0
         )
         self.polling = polling_waits(calls, self.completions, self.previous)
-        self.spins = spin_waits(calls, self.completions, self.previous)
+        self.spins = ImplicitWaits.union(
+            named_waits(calls, self.completions, self.previous, self.ranges, process.names),
+            callback_waits(calls, self.completions, self.previous, process.names),
+            spin_waits(calls, self.completions, self.previous),
+        )
         self.overhead = Overhead(process, calls, work, self.ranges)
 
     @property

@@ -1,5 +1,7 @@
 """Where the host waited for the GPU with no synchronisation: a full launch queue, or a spin."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Self
 
@@ -11,7 +13,7 @@ from gputap.analysis.graph.roles import Role
 from gputap.analysis.graph.search import Mask, groups, run_ends, run_starts
 from gputap.analysis.graph.submissions import Submissions
 from gputap.analysis.graph.work import Completions, GpuWork
-from gputap.store.columns import pick
+from gputap.store.columns import Regions, find_rows, pick
 
 # The runtimes let about a thousand launches queue up, and then block the next.
 _DEEP_QUEUE = 256
@@ -23,6 +25,9 @@ _SHORTEST_SPIN_NS, _LONGEST_WAKE_NS = 500_000, 100_000
 # The time to resume, as a share of the gap: where it happens again and again, and where once.
 _PROMPT, _UNMISTAKABLE = 0.04, 0.005
 _LEAST_REPEATS, _LEAST_REGULARITY = 3, 0.75
+_HOST_FUNCTION = re.compile("LaunchHostFunc|StreamAddCallback")
+_LONGEST_CALLBACK_NS = 1_000_000
+_WAITING_FUNCTION = " block_until_ready"
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,13 @@ class ImplicitWaits:
 
     def take(self, rows: Mask) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @classmethod
+    def union(cls, *parts: Self) -> Self:
+        """By call. The first wait that is given for a call counts."""
+        columns = [np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)]
+        _, first = np.unique(columns[0], return_index=True)
+        return cls(*(column[first] for column in columns))
 
 
 def full_queue_waits(
@@ -104,6 +116,44 @@ def spin_waits(calls: Calls, completions: Completions, previous: Ints) -> Implic
     return ImplicitWaits(rows, ended, since).take(
         is_prompt & (is_signal[work.name[ended]] | is_alone)
     )
+
+
+def callback_waits(
+    calls: Calls, completions: Completions, previous: Ints, names: Sequence[str]
+) -> ImplicitWaits:
+    """XLA queues a host function after its work, and sleeps until that function wakes it.
+
+    A thread is taken to do so if it mostly resumes soon after the last work that was issued.
+    """
+    work = completions.work
+    codes = [code for code in np.unique(calls.name) if _HOST_FUNCTION.search(names[code])]
+    rows = np.flatnonzero((previous >= 0) & np.isin(calls.name[previous], codes))
+    rows = rows[calls.start[rows] - calls.end[previous[rows]] >= _SHORTEST_SPIN_NS]
+    found = ImplicitWaits(
+        rows, completions.last_by(calls.start[rows], rows), calls.end[previous[rows]]
+    )
+    found = found.take(found.work >= 0)
+    resumed = calls.start[found.call]
+    longest = np.minimum(_LONGEST_CALLBACK_NS, (resumed - found.since) // 2)
+    is_prompt = resumed - work.end[found.work] <= longest
+    is_prompt &= _is_last_issued(work, found.work, found.call)
+    return found.take(is_prompt & (is_prompt.sum() >= max(_LEAST_REPEATS, len(rows) / 2)))
+
+
+def named_waits(
+    calls: Calls, completions: Completions, previous: Ints, ranges: Regions, names: Sequence[str]
+) -> ImplicitWaits:
+    """JAX's own traces have no call for a wait, but have the Python frame that made it."""
+    codes = [code for code in np.unique(ranges.name) if names[code].endswith(_WAITING_FUNCTION)]
+    waits = ranges.take(np.isin(ranges.name, codes))
+    rows = np.full(len(waits), -1)
+    for thread, own in groups(find_rows(calls.threads, waits.thread)):
+        later = np.flatnonzero(calls.thread == thread)
+        rows[own] = np.append(later, -1)[np.searchsorted(calls.start[later], waits.end[own])]
+    ended = completions.last_by(waits.end, rows)
+    since = np.maximum(waits.start, pick(calls.end, pick(previous, rows, -1)))
+    waited = (rows >= 0) & (pick(completions.work.end, ended) > since)
+    return ImplicitWaits(rows, ended, since).take(waited)
 
 
 def _is_last_issued(work: GpuWork, rows: Ints, before: Ints) -> Mask:

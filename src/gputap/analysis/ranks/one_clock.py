@@ -40,7 +40,8 @@ def one_clock(processes: Sequence[ProcessTrace]) -> OneClock:
             offset = offsets.get(own.rank)
         if offset is not None:
             shifts.append(-offset.ns)
-            errors += [offset.error_ns] * (offset.ns != 0)
+            if offset.ns:
+                errors.append(offset.error_ns)
         elif origin is not None and (epoch := own.epoch_ns) is not None:
             shifts.append(epoch - origin)
             by_wall_time += epoch != origin
