@@ -151,6 +151,19 @@ def test_numbers_keep_their_units():
     assert list(map(brief_duration, times)) == ["999 ns", "999 us", "1.00 ms", "12.3 ms", "4,000 s"]
 
 
+@pytest.mark.parametrize(
+    "analysis", ["summary", "why", "waits", "critical_path", "whatif", "ranks"]
+)
+def test_a_power_cap_and_lost_kernels_show_in_each_answer_about_gpu_work(tmp_path, analysis):
+    with recording(tmp_path / "a.db") as trace:
+        trace.kernel("gemm", 1, 9)
+        trace.writer.lose("gpu_records_dropped", 3)
+        trace.writer.note("throttling", "a power cap")
+    text = str(getattr(gputap.open(tmp_path), analysis)())
+    assert "Note: a power cap" in text
+    assert "3 GPU operations, 75.0%" in text
+
+
 def test_a_loss_or_note_shows_where_it_changes_the_answer():
     losses = {"gpu_records_dropped": 300, "launches_without_gpu_record": 1, "cpu_samples": 9}
     shares = {"gpu_records_dropped": 0.3, "launches_without_gpu_record": 0.001}

@@ -5,11 +5,13 @@ import os
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, get_args
 
 from gputap._selected import SelectedInputs
+from gputap.analysis.loss_shares import Caveats
 from gputap.errors import GputapWarning, UsageError
 from gputap.store.catalog import AgentIndex, Naming
 from gputap.store.kernel_names import Spelling
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from gputap import _results as results
 
 Part = TypeVar("Part")
+FromGraph = TypeVar("FromGraph", "results.Waits", "results.CriticalPath", "results.WhatIf")
 
 
 class Trace:
@@ -100,7 +103,7 @@ class Trace:
         """
         from gputap.analysis.waits import combine_waits, process_waits
 
-        return combine_waits(self._map(partial(process_waits, each=each), in_threads=False))
+        return self._reduce(partial(process_waits, each=each), combine_waits)
 
     def critical_path(
         self, range: str | None = None, *, each: bool = True
@@ -112,14 +115,14 @@ class Trace:
         from gputap.analysis.critical_path import longest_path, process_path
 
         path_of = partial(process_path, range_name=range, each=each)
-        return longest_path(self._map(path_of, in_threads=False), range)
+        return self._reduce(path_of, lambda paths: longest_path(paths, range))
 
     def whatif(self, speedups: Mapping[str, float] | None = None) -> "results.WhatIf":
         """The run's length with speed-ups such as {"gemm": 2}; with none, what would gain most."""
         from gputap.analysis.whatif import combine_replays, process_replays
 
         replays_of = partial(process_replays, factors=speedups)
-        return combine_replays(self._map(replays_of, in_threads=False), speedups)
+        return self._reduce(replays_of, lambda replays: combine_replays(replays, speedups))
 
     def diff(self, after: "Trace") -> "results.Diff":
         """What changed from this trace to `after`: the step, and each kernel, copy and call."""
@@ -257,10 +260,27 @@ class Trace:
         """
         return self._selected.map(function, in_threads)
 
+    def _reduce(
+        self, function: Callable[[ProcessTrace], Part], combine: Callable[[list[Part]], FromGraph]
+    ) -> FromGraph:
+        """For an analysis of the dependency graph. Its result also gets the losses and notes."""
+        pairs = self._map(partial(_with_caveats, function), in_threads=False)
+        caveats = Caveats.sum(own for _, own in pairs)
+        result = combine([part for part, _ in pairs])
+        return replace(
+            result, losses=caveats.losses, loss_shares=caveats.shares, notes=caveats.notes
+        )
+
     def _with(self, selected: SelectedInputs) -> Self:
         trace = copy.copy(self)
         trace._selected = selected
         return trace
+
+
+def _with_caveats(
+    function: Callable[[ProcessTrace], Part], process: ProcessTrace
+) -> tuple[Part, Caveats]:
+    return function(process), Caveats.of(process)
 
 
 def _info(process: ProcessTrace) -> "results.Process":

@@ -19,6 +19,7 @@ from gputap.analysis.graph.spans import split_by_range
 from gputap.analysis.graph.timing import Timing
 from gputap.analysis.graph.windows import windows
 from gputap.errors import TraceError
+from gputap.model import Note
 from gputap.result import Result
 from gputap.store.columns import Events, pick
 from gputap.store.reader import ProcessTrace
@@ -74,6 +75,9 @@ class CriticalPath(Result, renderer="critical_path"):
     processes: int = 1
     """How many processes' paths this is the longest of."""
     warnings: list[TraceWarning] = field(default_factory=list)
+    losses: dict[str, int] = field(default_factory=dict)
+    loss_shares: dict[str, float] = field(default_factory=dict)
+    notes: list[Note] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

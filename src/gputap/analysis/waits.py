@@ -14,7 +14,7 @@ from gputap.analysis.graph.blocking import WaitColumns, WaitKind, wait_columns, 
 from gputap.analysis.graph.events import Evidence
 from gputap.analysis.graph.search import numbered, run_ends
 from gputap.analysis.graph.windows import graph_windows
-from gputap.model import NULL
+from gputap.model import NULL, Note
 from gputap.result import Result
 from gputap.store.columns import known, pick
 from gputap.store.reader import ProcessTrace
@@ -81,6 +81,9 @@ class Waits(Result, renderer="waits"):
     waits: list[Wait]
     groups: list[WaitGroup]
     warnings: list[TraceWarning] = field(default_factory=list)
+    losses: dict[str, int] = field(default_factory=dict)
+    loss_shares: dict[str, float] = field(default_factory=dict)
+    notes: list[Note] = field(default_factory=list)
 
 
 class _GroupKey(NamedTuple):

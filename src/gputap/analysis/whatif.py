@@ -13,7 +13,7 @@ from gputap.analysis.graph.timing import Timing
 from gputap.analysis.graph.windows import windows
 from gputap.analysis.speedups import HOST, Replayer, Speedup
 from gputap.errors import TraceError
-from gputap.model import is_collective_kernel
+from gputap.model import Note, is_collective_kernel
 from gputap.result import Result
 from gputap.store.reader import ProcessTrace
 
@@ -62,6 +62,9 @@ class WhatIf(Result, renderer="whatif"):
     untraced_baseline_ns: int = 0
     untraced_predicted_ns: int = 0
     warnings: list[TraceWarning] = field(default_factory=list)
+    losses: dict[str, int] = field(default_factory=dict)
+    loss_shares: dict[str, float] = field(default_factory=dict)
+    notes: list[Note] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

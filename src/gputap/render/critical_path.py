@@ -2,6 +2,7 @@
 
 from gputap.analysis.critical_path import CriticalPath, Part
 from gputap.model import format_duration
+from gputap.render.losses import show_losses
 from gputap.render.page import Name, Page
 from gputap.render.warnings import show_warnings
 
@@ -29,3 +30,4 @@ def render(path: CriticalPath, page: Page) -> None:
             f"Dependencies that the trace does not state, inferred from times: {path.guessed:,}"
         )
     show_warnings(page, path.warnings)
+    show_losses(page, "critical-path", path.losses, path.notes, shares=path.loss_shares)

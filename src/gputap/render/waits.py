@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from gputap.analysis.waits import Wait, WaitGroup, Waits
 from gputap.model import format_duration
+from gputap.render.losses import show_losses
 from gputap.render.page import Name, Page
 from gputap.render.warnings import show_warnings
 
@@ -30,6 +31,7 @@ def render(found: Waits, page: Page, *, each: bool = False) -> None:
             "unknown: the event was not recorded in the trace, or the trace does not name it."
         )
     show_warnings(page, found.warnings)
+    show_losses(page, "waits", found.losses, found.notes, shares=found.loss_shares)
 
 
 def _table(

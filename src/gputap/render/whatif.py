@@ -2,6 +2,7 @@
 
 from gputap.analysis.whatif import WhatIf
 from gputap.model import format_duration
+from gputap.render.losses import show_losses
 from gputap.render.page import Name, Page
 from gputap.render.warnings import show_warnings
 
@@ -32,6 +33,7 @@ def render(answer: WhatIf, page: Page) -> None:
     for assumption in answer.assumptions:
         page.paragraph(assumption, "- ")
     show_warnings(page, answer.warnings)
+    show_losses(page, "whatif", answer.losses, answer.notes, shares=answer.loss_shares)
 
 
 def _show_untraced(answer: WhatIf, page: Page) -> None:
