@@ -10,7 +10,7 @@ foreach(api runtime driver)
 endforeach()
 
 # One library stands in for the runtime, the driver and CUPTI.
-add_library(fake_cupti SHARED fake_cupti.cpp fake_runtime.cpp)
+add_library(fake_cupti SHARED fake_cupti.cpp fake_runtime.cpp fake_timeline.cpp)
 set_target_properties(fake_cupti PROPERTIES
   OUTPUT_NAME cupti SOVERSION 13 CXX_VISIBILITY_PRESET default)
 target_include_directories(fake_cupti SYSTEM PRIVATE
