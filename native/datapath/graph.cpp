@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
+#include <new>
 #include <numeric>
 #include <vector>
 
@@ -17,9 +18,9 @@ enum class Visit : uint8_t { kNew, kOpen, kDone };
 }  // namespace
 
 // Lists the edges so that each comes after all that lead to its source, and returns their number.
-// An edge that would close a cycle is left out.
+// An edge that would close a cycle is left out. Returns -1 if memory runs out.
 GPUTAP_EXPORT int64_t gputap_graph_sort(int64_t nodes, const int64_t* source, const int64_t* target,
-                                        int64_t edges, int64_t* sorted) {
+                                        int64_t edges, int64_t* sorted) try {
   std::vector<int64_t> first(nodes + 1), incoming(edges);
   for (int64_t edge = 0; edge < edges; ++edge) ++first[target[edge] + 1];
   std::partial_sum(first.begin(), first.end(), first.begin());
@@ -49,6 +50,8 @@ GPUTAP_EXPORT int64_t gputap_graph_sort(int64_t nodes, const int64_t* source, co
     }
   }
   return count;
+} catch (const std::bad_alloc&) {
+  return -1;
 }
 
 // Raises each node's value to the largest of its sources' values plus lags. Takes sorted edges.

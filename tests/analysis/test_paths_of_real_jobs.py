@@ -1,12 +1,21 @@
 """The graph's answers for recordings of real jobs on an H100, against what is known of them."""
 
 import math
+import subprocess
+import sys
 
 import pytest
 
 import gputap
 
 MS = 1_000_000
+WITH_LITTLE_MEMORY = """
+import resource, sys
+import gputap.analysis.critical_path, gputap.api, gputap.cli.main
+size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (size + 80 * 2**20, -1))
+sys.exit(gputap.cli.main.main(sys.argv[1:]))
+"""
 
 
 def test_a_training_job_with_a_polling_loader_thread(recordings):
@@ -42,3 +51,16 @@ def test_a_launch_bound_job_gains_nothing_from_faster_kernels(recordings):
     answer = trace.whatif({"kernel:.": math.inf})
     assert answer.predicted_ns == pytest.approx(answer.baseline_ns, rel=0.01)
     assert {group.kind for group in trace.waits(each=False).groups}.isdisjoint({"spin", "polling"})
+
+
+def test_a_memory_limit_gives_one_clear_line(recordings):
+    words = ["critical-path", recordings / "decode_results.db"]
+    done = subprocess.run(
+        [sys.executable, "-c", WITH_LITTLE_MEMORY, *words],
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 1
+    assert done.stderr.splitlines()[-1].startswith("gputap: out of memory")
+    assert "Traceback" not in done.stderr

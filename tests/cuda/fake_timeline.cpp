@@ -30,8 +30,9 @@ static TimedCall timed_call(uint32_t id, const void* parameters, uint32_t micros
     times.correlation = ++state().correlation;
   }
   int result = 0;
-  CUpti_CallbackData data{CUPTI_API_ENTER, "", parameters, &result, "kernel", context(), device + 1,
-                          nullptr, uint32_t(times.correlation)};
+  CUpti_CallbackData data{CUPTI_API_ENTER, "",       parameters,
+                          &result,         "kernel", context(),
+                          device + 1,      nullptr,  uint32_t(times.correlation)};
   times.called = now();
   notify(CUPTI_CB_DOMAIN_RUNTIME_API, id, &data);
   times.began = now();

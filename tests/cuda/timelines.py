@@ -41,9 +41,12 @@ def polled():
 
 
 def spinning():
-    launches = [(time.sleep(0.01), call("launch"))[1] for _ in range(21)]
-    for launch, following in zip(launches, launches[1:], strict=False):
+    launch = call("launch")
+    for _ in range(20):
+        time.sleep(0.01)
+        following = call("launch")
         kernel("gemm", launch, launch.ended, following.called)
+        launch = following
 
 
 def full_queue():
@@ -67,11 +70,13 @@ def graph_replays():
 
 def two_gpus():
     library.fake_add_second_gpu()
-    launches = [(library.fake_use_device(gpu), call("launch"))[1] for gpu in (0, 1)]
+    first = call("launch")
+    library.fake_use_device(1)
+    second = call("launch")
     library.fake_use_device(0)
     sync = call("synchronize", 5000)
-    kernel("on_first", launches[0], launches[0].ended, sync.ended - US)
-    kernel("on_second", launches[1], launches[1].ended, sync.ended, gpu=1)
+    kernel("on_first", first, first.ended, sync.ended - US)
+    kernel("on_second", second, second.ended, sync.ended, gpu=1)
 
 
 def per_thread_streams():

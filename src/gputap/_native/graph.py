@@ -31,7 +31,10 @@ def sort_edges(nodes: int, source: Ints, target: Ints) -> Ints:
     if any(len(ends) and not 0 <= ends.min() <= ends.max() < nodes for ends in (source, target)):
         raise ValueError("an edge names no node")
     order = np.empty(len(source), np.int64)
-    return order[: _library().gputap_graph_sort(nodes, source, target, len(source), order)]
+    count = _library().gputap_graph_sort(nodes, source, target, len(source), order)
+    if count < 0:
+        raise MemoryError
+    return order[:count]
 
 
 def relax(values: Ints, source: Ints, target: Ints, lag: Ints | None = None) -> Ints:

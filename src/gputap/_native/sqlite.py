@@ -72,6 +72,8 @@ def number_distinct(offsets: Ints, data: NDArray[Any]) -> tuple[Ints, Ints]:
     count = _library().gputap_factorize(
         offsets.ctypes.data, data.ctypes.data, len(codes), codes.ctypes.data, first.ctypes.data
     )
+    if count < 0:
+        raise MemoryError
     return codes, first[:count]
 
 

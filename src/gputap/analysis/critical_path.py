@@ -44,7 +44,7 @@ _LONGEST_DELAY_NS = 1_000_000
 
 @dataclass(slots=True)
 class Step:
-    """Host code is named after its innermost range, and a delay after the work that it held up."""
+    """Host code is named after its innermost range, and a delay after the work that it delayed."""
 
     kind: str
     name: str

@@ -16,12 +16,12 @@ _GROUP_HEADERS = ["Waiter", "In", "Waited", "Waits", "Longest", *_CAUSE_HEADERS]
 _WAIT_HEADERS = ["Id", "Call", "Stream", "Event", "Record", "Blocked", *_CAUSE_HEADERS]
 _OPTIONAL = ["Record", "Event", "Longest", "On", "Ended by", "Evidence", "Waits"]
 # Where the call's name does not say that it waits.
-_REMARKS = {"full_queue": "queue full", "polling": "polling", "spin": "spinning"}
+_REMARKS = {"full_queue": "a full launch queue", "polling": "a polling loop"}
 
 
 def render(found: Waits, page: Page, *, each: bool = False) -> None:
     if not found.groups:
-        page.paragraph("The trace has no stream wait and no host synchronisation.")
+        page.paragraph("The trace has no stream wait and no host synchronization.")
     elif each:
         _table(page, _WAIT_HEADERS, found.waits, _wait)
     else:
@@ -58,7 +58,7 @@ def _wait(wait: Wait) -> list[object]:
 
 
 def _call(wait: Wait | WaitGroup) -> str:
-    return f"{wait.call} ({_REMARKS[wait.kind]})" if wait.kind in _REMARKS else wait.call
+    return _REMARKS.get(wait.kind, wait.call)
 
 
 def _cause(wait: Wait | WaitGroup, producer: str | None, stream: int | None) -> list[object]:

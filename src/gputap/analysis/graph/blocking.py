@@ -15,7 +15,7 @@ from gputap.analysis.graph.search import Mask, joined
 from gputap.model import NULL
 from gputap.store.columns import pick
 
-# A synchronisation that has nothing to wait for returns sooner than this.
+# A synchronization that has nothing to wait for returns sooner than this.
 _IDLE_SYNC_NS = 50_000
 
 

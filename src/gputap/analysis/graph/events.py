@@ -24,7 +24,7 @@ class Evidence(enum.IntEnum):
 
 @dataclass(frozen=True)
 class SyncRecords:
-    """The runtime's own word on each call: the columns of gputap_sync, NULL where it said none."""
+    """The runtime's report on each call: the columns of gputap_sync, NULL where it said none."""
 
     is_given: Mask
     agent: Ints

@@ -100,7 +100,7 @@ class GpuOrder:
         return rows[kept], following[kept]
 
     def _stream_syncs(self, is_blocking: Mask) -> Edges:
-        """A blocking copy begins as a synchronisation of its stream does."""
+        """A blocking copy begins as a synchronization of its stream does."""
         queued, streams = self.queued, self._streams
         rows = self._calls.having(Role.STREAM_SYNC, Role.BLOCKING_COPY)
         rows = rows[streams.of_call[rows] >= 0]

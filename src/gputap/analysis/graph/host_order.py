@@ -14,7 +14,7 @@ from gputap.store.columns import pick
 
 
 class HostOrder:
-    """`time` is each node's, and `unknown` leads into the synchronisations that name nothing."""
+    """`time` is each node's, and `unknown` leads into the synchronizations that name nothing."""
 
     def __init__(self, graph: Graph, time: Ints, unknown: Edges) -> None:
         self._graph, self._time, self._unknown = graph, time, unknown

@@ -1,4 +1,4 @@
-"""Where the host waited for the GPU with no synchronisation: a full launch queue, or a spin."""
+"""Where the host waited for the GPU with no synchronization: a full launch queue, or a spin."""
 
 import re
 from collections.abc import Sequence

@@ -1,7 +1,7 @@
 """Which stream each call and each piece of work is on.
 
 Work names its stream by id, and calls name theirs by handle. No AMD table maps one to the other, so
-a handle's stream is learnt from the work that was launched with it.
+a handle's stream is learned from the work that was launched with it.
 """
 
 import numpy as np

@@ -1,4 +1,4 @@
-"""Show what each stream wait and host synchronisation waited for, and for how long."""
+"""Show what each stream wait and host synchronization waited for, and for how long."""
 
 import argparse
 
