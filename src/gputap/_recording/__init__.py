@@ -222,7 +222,7 @@ def recover(directory: _Path) -> list[Path]:
 
 
 def doctor(*, self_test: bool = False, pc_sampling: bool = False) -> "Diagnosis":
-    """Checks what works on this machine. `self_test` also records a tiny kernel in each way."""
+    """Checks what works on this machine. `self_test` also records a tiny kernel by each method."""
     from gputap.capture.doctor.checks import diagnose
 
     if pc_sampling and not self_test:

@@ -42,7 +42,7 @@ def is_loaded(mapped_files: Sequence[str]) -> bool:
 
 
 def gpus() -> list[Gpu]:
-    """As the driver lists them, or as the folder does that ROCm is told to read instead."""
+    """From the KFD topology in sysfs, or in the folder that overrides it for ROCm."""
     found = []
     for path in Path(os.environ.get("AMD_KFD_TOPOLOGY") or _TOPOLOGY).glob("[0-9]*/properties"):
         # A container may not read those of the GPUs that it was not given.

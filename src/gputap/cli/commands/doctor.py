@@ -11,7 +11,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--self-test",
         action="store_true",
-        help="also record a tiny kernel in each way, and check the recordings",
+        help="also record a tiny kernel by each method, and check the recordings",
     )
     parser.add_argument(
         "--pc-sampling", action="store_true", help="let the self-test try PC sampling too"
