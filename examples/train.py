@@ -1,6 +1,6 @@
 """A PyTorch training loop with three faults, for docs/tutorial.md. It runs until Ctrl-C or SIGTERM.
 
-usage: train.py [loader] [item] [kernel]   Each word mends that fault.
+usage: train.py [loader] [item] [kernel]   Each word fixes that fault.
 """
 
 import os

@@ -97,7 +97,7 @@ class Trace:
         return combine(self._map(samples_of))
 
     def waits(self, *, each: bool = True) -> "results.Waits":
-        """Each stream wait and host synchronisation, with what it waited for and for how long.
+        """Each stream wait and host synchronization, with what it waited for and for how long.
 
         Without `each`, only the groups are made, which is quicker.
         """

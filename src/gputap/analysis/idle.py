@@ -1,4 +1,4 @@
-"""When a GPU ran no kernel, and what held up the next one."""
+"""When a GPU ran no kernel, and what delayed the next one."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

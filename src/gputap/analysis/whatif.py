@@ -187,7 +187,7 @@ def _assumptions(timing: Timing) -> Iterable[str]:
     if len(timing.graph.calls.threads) > 1:
         yield "Other waits between threads, such as for a lock or a queue, count as host code."
     if timing.host.is_background.any():
-        yield "A thread that gives the GPU next to no work sleeps between its calls, and keeps up."
+        yield "A thread that gives the GPU almost no work sleeps between its calls, and keeps up."
     if len(timing.graph.spins):
         yield "A thread that resumed just as its kernel ended was waiting for that kernel."
     if timing.guessed:
