@@ -1,6 +1,7 @@
 """Runs the user's SQL over a trace, which it cannot change."""
 
 import itertools
+import re
 import sqlite3
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,10 @@ from gputap.store.reader import ProcessTrace
 
 _STEPS_BETWEEN_SIGNAL_CHECKS = 100_000
 _READING_PRAGMAS = {"table_info", "table_xinfo", "table_list", "foreign_key_list", "index_list"}
+_EVENT_VIEWS = {
+    *("regions", "region_args", "samples", "kernels"),
+    *("memory_copies", "memory_allocations", "pmc_events"),
+}
 _HINTS = {
     "no such table": ". SELECT name FROM sqlite_master WHERE type = 'view' lists what there is",
     "readonly": ". A trace is never changed; CREATE TEMP VIEW and CREATE TEMP TABLE work",
@@ -51,6 +56,9 @@ def run_query(processes: Sequence[ProcessTrace], sql: str, script: str = "") -> 
         connection.set_progress_handler(lambda: 0, _STEPS_BETWEEN_SIGNAL_CHECKS)
         try:
             connection.executescript(script)
+            words = re.findall(r"\w+", f"{script} {sql}".lower())
+            if sum(word in _EVENT_VIEWS for word in words) > 1:
+                _index_views_in_joins(connection)
             cursor = connection.execute(sql)
             yield Cursor([column[0] for column in cursor.description or ()], cursor)
         except (sqlite3.Error, UnicodeError) as error:
@@ -59,6 +67,19 @@ def run_query(processes: Sequence[ProcessTrace], sql: str, script: str = "") -> 
                 raise KeyboardInterrupt from None
             hint = next((hint for sign, hint in _HINTS.items() if sign in cause), "")
             raise TraceError(f"the query failed: {cause}{hint}") from error
+
+
+def _index_views_in_joins(connection: sqlite3.Connection) -> None:
+    """Shadows each view of events with one that SQLite cannot flatten into a join.
+
+    A trace has no statistics, so the planner takes `guid` to be selective, and a flattened join on
+    it is quadratic. A view with a LIMIT is computed once, and indexed on the columns of the join.
+    """
+    views = connection.execute("SELECT name FROM main.sqlite_master WHERE type = 'view'").fetchall()
+    for name in _EVENT_VIEWS & {name for (name,) in views}:
+        connection.execute(
+            f"CREATE TEMP VIEW IF NOT EXISTS {name} AS SELECT * FROM main.{name} LIMIT -1"
+        )
 
 
 def unique_names(columns: Sequence[str]) -> list[str]:
