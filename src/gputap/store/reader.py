@@ -25,6 +25,7 @@ from gputap.store.columns import (
     look_up,
     pick,
 )
+from gputap.store.enclosing import enclosing_markers
 from gputap.store.layout import find_processes
 from gputap.store.stacks import Stacks
 from gputap.store.tables import Tables, literal
@@ -187,18 +188,7 @@ class ProcessTrace(Catalog):
         """The name of the innermost marker range around each call, by its stack_id."""
         whole = copy.copy(self)
         whole.tables, whole.naming = self.tables.unselected(), Naming()
-        pieces = []
-        for part in whole.parts():
-            rows = part.regions.take(part.regions.stack_id > 0)
-            name = np.where(self.in_categories(rows, MARKER_CATEGORY), rows.name, 0)
-            pieces.append(np.stack([rows.stack_id, rows.parent_stack_id, name]))
-        stack_id, parent_id, name = np.concatenate(pieces, axis=1)
-        parent = find_rows(stack_id, parent_id)
-        # Each round doubles how far a row has looked.
-        for _ in range(len(name).bit_length()):
-            unnamed = np.flatnonzero((name == 0) & (parent >= 0))
-            name[unnamed], parent[unnamed] = name[parent[unnamed]], parent[parent[unnamed]]
-        return SortedIndex(stack_id[name > 0], name[name > 0])
+        return enclosing_markers(whole, ((part.tables, part.regions) for part in whole.parts()))
 
     def _read(self, table: str, *names: str) -> dict[str, Ints]:
         unique = dict.fromkeys(["event_id", *names])

@@ -133,8 +133,11 @@ class _Search:
         """The most regular loop of each length, shortest first."""
         found: list[_Loop] = []
         symbols, width = hashes(self._launches, 1), 1
-        while width <= (_SHORT_ANCHOR if found else _LONGEST_ANCHOR) and len(symbols) > 2:
-            found += self._loops_anchored_in(symbols, width)
+        while width <= (_SHORT_ANCHOR if found else _LONGEST_ANCHOR):
+            if not (candidates := _candidates(symbols)):
+                break
+            for group in candidates:
+                found += self._loops_anchored_in(symbols, width, group)
             symbols, width = _widened(symbols, width), width * 2
         kept: list[_Loop] = []
         for loop in sorted(found, key=lambda loop: (loop.strays, -loop.regularity, loop.width)):
@@ -142,16 +145,12 @@ class _Search:
                 kept.append(loop)
         return sorted(kept, key=lambda loop: loop.length)
 
-    def _loops_anchored_in(self, symbols: Ints, width: int) -> Iterator[_Loop]:
-        order = np.argsort(symbols, kind="stable")
-        anchors, first, counts = np.unique(symbols[order], return_index=True, return_counts=True)
-        for count in np.unique(counts[counts > 2]).tolist():
-            for row in np.flatnonzero(counts == count)[:_TRIED_PER_COUNT].tolist():
-                loop = self._loop(int(anchors[row]), width, order[first[row] :][:count])
-                if loop:
-                    yield loop
-                    if loop.regularity == 1:
-                        break
+    def _loops_anchored_in(self, symbols: Ints, width: int, group: list[Ints]) -> Iterator[_Loop]:
+        for places in group:
+            if loop := self._loop(int(symbols[places[0]]), width, places):
+                yield loop
+                if loop.regularity == 1:
+                    return
 
     def _loop(self, anchor: int, width: int, places: Ints) -> _Loop | None:
         lengths = np.diff(places)
@@ -250,6 +249,16 @@ class _Search:
         # Nothing sets one kernel apart, so a step begins as the first iteration does.
         before = self._kernel[: loop.places[0]][::-1][: loop.length - 1]
         return -int(np.cumprod(before == kernels[::-1][: len(before)]).sum()) % loop.length
+
+
+def _candidates(symbols: Ints) -> list[list[Ints]]:
+    """Where each symbol that repeats occurs, grouped by how often: those mostly share a period."""
+    order = np.argsort(symbols, kind="stable")
+    _, first, counts = np.unique(symbols[order], return_index=True, return_counts=True)
+    return [
+        [order[start : start + count] for start in first[counts == count][:_TRIED_PER_COUNT]]
+        for count in np.unique(counts[counts > 2]).tolist()
+    ]
 
 
 def _innermost(loops: list[_Loop], complete: list[_Loop], rounds: int) -> _Loop:
