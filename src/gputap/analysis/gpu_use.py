@@ -1,14 +1,13 @@
 """When was each GPU busy? The share of each slice of time in which it ran kernels or copies."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gputap._native.sqlite import Ints
-from gputap.store.columns import Work
 from gputap.store.reader import ProcessTrace
 
 
@@ -21,7 +20,7 @@ class GpuOverTime:
 
 def gpu_use(process: ProcessTrace, edges: Ints) -> list[GpuOverTime]:
     """A share for each interval between `edges`. Work that overlaps is counted once."""
-    kernels, copies = _covers(process, "kernels", edges), _covers(process, "copies", edges)
+    kernels, copies = _covers(_kernels(process), edges), _covers(_copies(process), edges)
     return [
         GpuOverTime(agent, kernels[agent].shares(), copies[agent].shares())
         for agent in sorted(kernels | copies)
@@ -30,19 +29,26 @@ def gpu_use(process: ProcessTrace, edges: Ints) -> list[GpuOverTime]:
 
 def busy_times(process: ProcessTrace, edges: Ints) -> list[Ints]:
     """For each GPU, how long it ran kernels in each interval between `edges`."""
-    return [cover.times for cover in _covers(process, "kernels", edges).values()]
+    return [cover.times for cover in _covers(_kernels(process), edges).values()]
 
 
-def _covers(
-    process: ProcessTrace, table: Literal["kernels", "copies"], edges: Ints
-) -> "dict[int, _Cover]":
-    covers: dict[int, _Cover] = defaultdict(lambda: _Cover(edges))
+def _kernels(process: ProcessTrace) -> Iterator[list[Ints]]:
     for part in process.parts():
-        every: Work = getattr(part, table)
-        work = every.take(every.is_timed)
-        for agent in np.unique(work.agent).tolist():
-            own = work.agent == agent
-            covers[agent].add(work.start[own], work.end[own])
+        yield part.tables.integers("rocpd_kernel_dispatch", "agent_id", "start", "end")
+
+
+def _copies(process: ProcessTrace) -> Iterator[list[Ints]]:
+    return ([part.copies.agent, part.copies.start, part.copies.end] for part in process.parts())
+
+
+def _covers(parts: Iterable[list[Ints]], edges: Ints) -> "dict[int, _Cover]":
+    """By GPU, from columns of GPUs, starts and ends."""
+    covers: dict[int, _Cover] = defaultdict(lambda: _Cover(edges))
+    for agent, start, end in parts:
+        is_timed = (start >= 0) & (end >= start)
+        for gpu in np.unique(agent[is_timed]).tolist():
+            own = is_timed & (agent == gpu)
+            covers[gpu].add(start[own], end[own])
     return covers
 
 

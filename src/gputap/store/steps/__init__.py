@@ -8,7 +8,7 @@ from gputap.store.reader import ProcessTrace
 from gputap.store.steps.bounds import StepBounds
 from gputap.store.steps.by_marker import marker_series, named_as_step, repeated, steps_of_series
 from gputap.store.steps.by_period import steps_by_period
-from gputap.store.steps.launches import read_launches
+from gputap.store.steps.launches import parts_with_progress, read_launches
 from gputap.store.tables import Tables
 
 __all__ = ["StepBounds", "find_steps"]
@@ -35,7 +35,7 @@ def _find(tables: Tables) -> StepBounds:
         steps = steps_by_period(process)
         marker = repeated(series, steps)
     if marker is not None:
-        steps = steps_of_series(marker, read_launches(process.parts()))
+        steps = steps_of_series(marker, read_launches(parts_with_progress(process)))
     steps = steps.take((steps.duration > 0) & ~_is_paused(tables, steps))
     return replace(steps, index=np.arange(1, len(steps) + 1))
 

@@ -12,7 +12,7 @@ from gputap.model import MARKER_CATEGORY, NULL
 from gputap.store.columns import distinct_rows
 from gputap.store.reader import ProcessTrace
 from gputap.store.steps.bounds import StepBounds
-from gputap.store.steps.launches import Launches
+from gputap.store.steps.launches import Launches, parts_with_progress
 from gputap.store.steps.period import TOLERANCE
 
 MARKERS = "markers"
@@ -40,8 +40,10 @@ class Series:
 
 def marker_series(process: ProcessTrace) -> list[Series]:
     """Longest in total first. `ProfilerStep#7` and `step 12` go by their names without numbers."""
+    if not process.tables.select("1", "rocpd_string", "string LIKE '%marker%' LIMIT 1"):
+        return []
     found: dict[tuple[str, int], list[Ints]] = defaultdict(list)
-    for part in process.parts():
+    for part in parts_with_progress(process):
         rows = part.regions.take(part.in_categories(part.regions, MARKER_CATEGORY))
         (is_open,) = part.tables.of_events("gputap_call", rows.event_id, "is_open")
         rows = rows.take(rows.is_timed & (is_open != 1))

@@ -8,7 +8,7 @@ from gputap._native.sqlite import Ints
 from gputap.model import NULL
 from gputap.store.reader import ProcessTrace
 from gputap.store.steps.bounds import StepBounds
-from gputap.store.steps.launches import Launches, read_launches
+from gputap.store.steps.launches import Launches, parts_with_progress, read_launches
 from gputap.store.steps.period import TOLERANCE, Period, find_period, hashes
 
 # Parts of 65,536 events in which the period is sought. A second try finds very long steps.
@@ -28,7 +28,7 @@ def steps_by_period(process: ProcessTrace) -> StepBounds:
             continue
         gpu = gpus[np.argmax(kernels)]
         if period := find_period(sample.take(sample.gpu == gpu), process.names):
-            pieces = [sample] if size >= count else read_launches(process.parts())
+            pieces = [sample] if size >= count else read_launches(parts_with_progress(process))
             return _steps(period, (piece.take(piece.gpu == gpu) for piece in pieces))
         if size >= count:
             break

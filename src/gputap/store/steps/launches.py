@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from gputap._native.sqlite import Ints
 from gputap.model import API_CATEGORIES, NULL
+from gputap.progress import progress
 from gputap.store.columns import look_up, pick
 from gputap.store.reader import ProcessTrace
 
@@ -66,6 +67,13 @@ class Launches:
         opens[:-1] = is_same
         opens[1:] &= ~is_same
         return opens
+
+
+def parts_with_progress(process: ProcessTrace) -> Iterator[ProcessTrace]:
+    with progress("finding steps", sum(1 for _ in process.parts())) as task:
+        for part in process.parts():
+            yield part
+            task.advance()
 
 
 def read_launches(parts: Iterable[ProcessTrace]) -> Iterator[Launches]:

@@ -31,8 +31,8 @@ _LEAST_ALIKE = ((0.0, 2), (0.02, 3), (0.05, 5), (TOLERANCE, _MANY))
 _ALIKE_SHARE, _LEAST_COVERAGE, _LEAST_GPU_TIME = 0.6, 0.25, 0.2
 _TRIED_PER_COUNT, _COMPARED_ITERATIONS, _FEW_ITERATIONS = 24, 64, 4
 _SHORT_ANCHOR, _LONGEST_ANCHOR = 4, 4096
-# An outer loop of fewer rounds than these is part of the step, not something done now and then.
-_ROUNDS_WITH_OPTIMIZER, _ROUNDS_WITH_WAIT = 3, 5
+# An outer loop of fewer rounds than this is part of the step, not something done now and then.
+_LEAST_ROUNDS = 5
 _MOST_LAYERS, _LONGEST_LAYER, _MOST_SET_UP_KERNELS = 200, 100, 3
 _MAIN_COVERAGE = 0.9
 _LEAST_PAUSE_NS, _PAUSE_RATIO = 100_000, 10
@@ -118,12 +118,12 @@ class _Search:
     def period(self) -> Period | None:
         loops = self._loops()
         if training := [loop for loop in loops if self._has_optimizer(loop)]:
-            return self._aligned(_innermost(training, training, _ROUNDS_WITH_OPTIMIZER), OPTIMIZER)
+            return self._aligned(_innermost(training, training, rounds=2), OPTIMIZER)
         if not loops:
             return None
         main = max(loops, key=lambda loop: loop.coverage)
         loops = [loop for loop in loops if _overlap(loop, main)]
-        loop = _innermost(loops, list(filter(self._has_wait, loops)), _ROUNDS_WITH_WAIT)
+        loop = _innermost(loops, list(filter(self._has_wait, loops)), _LEAST_ROUNDS)
         if self._is_inside_one_step(loop):
             return None
         has_graph = self._in_most_iterations(loop, self._opens_graph)
@@ -187,7 +187,8 @@ class _Search:
         """An optimizer's own loop over the parameters runs nothing else."""
         runs = loop.typical > 0
         is_model = ~self._is_optimizer & ~self._is_pointwise
-        return bool(np.any(runs & self._is_optimizer) and np.any(runs & is_model))
+        has_updates = self._in_most_iterations(loop, self._is_optimizer[self._kernel])
+        return has_updates and bool(np.any(runs & is_model))
 
     def _has_wait(self, loop: _Loop) -> bool:
         """Layers follow each other with no break. Between steps the CPU or the GPU waits."""
