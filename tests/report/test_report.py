@@ -88,7 +88,7 @@ def test_a_large_trace_is_analysed_in_its_middle(tmp_path, monkeypatch):
         trace.range("all", 0, 10**7)
         for step in range(1500):
             trace.kernel("k", 1000 * step, 1000 * step + 500)
-    for whole, verdict in (False, r"<b>50%</b> of 5\d\d.\d\d us"), (True, "<b>8%</b> of 10.00 ms"):
+    for whole, verdict in (False, r"<b>50%</b> of 5\d\d.\d\d us"), (True, "<b>50%</b> of 1.50 ms"):
         Trace(tmp_path).report(tmp_path / "report.html", whole=whole)
         text = own_part(tmp_path / "report.html")
         assert re.search(verdict, text)
