@@ -4,7 +4,6 @@ import os
 import resource
 import signal
 import sys
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn, TextIO, cast
@@ -106,6 +105,8 @@ def _attempt(action: Callable[[], None]) -> bool:
     except MemoryError:
         say("gputap ran out of memory after the program ended")
     except Exception:
+        import traceback
+
         traceback.print_exc()
     else:
         return True

@@ -12,7 +12,6 @@ import numpy as np
 from gputap.errors import TraceError, UsageError
 from gputap.model import MARKER_CATEGORY
 from gputap.store.reader import LARGE_TABLES, ProcessTrace
-from gputap.store.steps import find_steps
 from gputap.store.tables import Window
 from gputap.units import parse_duration
 
@@ -185,6 +184,8 @@ class _Host:
         return min(start for start, _ in spans), max(end for _, end in spans)
 
     def _steps(self, index: int | None) -> list[list[int]]:
+        from gputap.store.steps import find_steps
+
         every = [steps for steps in map(find_steps, self._processes) if steps]
         if not every:
             raise TraceError("the trace has no steps: no marker names them, and nothing repeats")
