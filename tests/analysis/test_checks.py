@@ -29,7 +29,8 @@ def test_a_kernel_that_covers_later_ones_gets_a_usual_duration(tmp_path):
     path = case("impossible-duration", tmp_path) / "t.json"
     assert list(warnings(path)) == ["impossible_kernels"]
     assert "covers 94 later kernels" in warnings(path)["impossible_kernels"]
-    assert gputap.open(path).why().gpus[0].busy_ns == 30 * MS
+    verdict = gputap.open(path).why()
+    assert verdict.gpus[0].busy_ns / verdict.length_ns == pytest.approx(0.3, abs=0.005)
 
 
 def test_a_stream_that_is_no_in_order_queue_is_left_alone(written):

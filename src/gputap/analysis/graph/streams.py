@@ -46,8 +46,8 @@ class Streams:
         self.of_call = np.full(len(calls), -1)
         launched = np.flatnonzero(work.call >= 0)[::-1]
         self.of_call[work.call[launched]] = self.of_work[launched]
-        told = np.flatnonzero(syncs.stream != NULL)
-        self.of_call[told] = self._number(syncs.stream[told], self.device[told])
+        reported = np.flatnonzero(syncs.stream != NULL)
+        self.of_call[reported] = self._number(syncs.stream[reported], self.device[reported])
         self._default_streams: set[int] = set()
         self._resolve_handles()
 
