@@ -1,4 +1,5 @@
 // What back ends and the injector call.
+#include "agent/counter_check.h"
 #include "agent/marker_slots.h"
 #include "agent/recording.h"
 #include "agent/spans.h"
@@ -21,11 +22,31 @@ bool is_recording() {
 
 }  // namespace
 
-const Host host = {
-    GPUTAP_VERSION, add_backend, recording_id, is_recording,   option,          now,
-    intern,         define,      emit,         enter,          open_call,       leave,
-    push_range,     pop_range,   start_range,  mark,           request_capture, name_thread,
-    lose,           note,        refuse,       in_vendor_tool, set_vendor_code};
+const Host host = {GPUTAP_VERSION,
+                   add_backend,
+                   recording_id,
+                   is_recording,
+                   option,
+                   now,
+                   intern,
+                   define,
+                   emit,
+                   enter,
+                   open_call,
+                   leave,
+                   push_range,
+                   pop_range,
+                   start_range,
+                   mark,
+                   request_capture,
+                   name_thread,
+                   lose,
+                   note,
+                   refuse,
+                   in_vendor_tool,
+                   set_vendor_code,
+                   request_counter_check,
+                   counter_check_result};
 
 }  // namespace gputap::agent
 

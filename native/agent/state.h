@@ -15,7 +15,7 @@ constexpr int kAddressRanges = 4;
 
 struct BackendSlot {
   const Backend* backend;
-  bool has_started, is_running, has_failed;
+  bool is_prepared, has_started, is_running, has_failed;
 };
 
 // Lives on a page that a fork wipes, so a child starts with no recording and no threads of ours.

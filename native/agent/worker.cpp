@@ -50,6 +50,12 @@ void flush_at_exit() {
 
 void follow_gate(BackendSlot& slot, bool is_open) {
   if (process->wants_python_stacks) look_for_python();
+  if (!slot.is_prepared && slot.backend->prepare && !process->is_exiting) {
+    in_vendor_tool(true);
+    slot.has_started = slot.backend->prepare();
+    in_vendor_tool(false);
+  }
+  slot.is_prepared = true;
   if (slot.has_failed || slot.is_running == is_open || process->is_exiting) return;
   if (is_open) {
     in_vendor_tool(true);
@@ -118,7 +124,7 @@ void finish(wire::Region& region) {
   for_started([](const Backend& backend) { backend.finish(); });
   if (Writer thread; thread) send_thread_end(*thread);
   BackendLock lock;
-  for (BackendSlot& slot : process->backends) slot = {slot.backend, false, false, false};
+  for (BackendSlot& slot : process->backends) slot = {slot.backend, false, false, false, false};
   end_recording(&region);
 }
 

@@ -36,8 +36,8 @@ inline wire::TextId intern(const char* text) {
 }
 
 template <class Condition>
-bool wait_until(Condition is_met, uint64_t patience) {
-  for (const uint64_t deadline = host->now() + patience; !is_met(); usleep(1000))
+bool wait_until(Condition is_met, uint64_t timeout, uint64_t period = kSecond / 1000) {
+  for (const uint64_t deadline = host->now() + timeout; !is_met(); usleep(period / 1000))
     if (host->now() > deadline) return false;
   return true;
 }

@@ -1,5 +1,6 @@
 // The collector's end of a recording's shared memory. The Python side is gputap/_native/channel.py.
 #include <algorithm>
+#include <cstdio>
 #include <cstring>
 #include <string>
 #include <vector>
@@ -150,6 +151,23 @@ GPUTAP_EXPORT void gputap_channel_losses(Channel* channel, Buffer* out) {
 GPUTAP_EXPORT void gputap_channel_refusal(Channel* channel, Buffer* out) {
   const wire::Region& region = *channel->region;
   out->size = region.words[wire::kRefused] ? text_of(region.refusal).copy(out->data, out->room) : 0;
+}
+
+// Returns the number of a request that has no answer yet, or zero. `gpu` has room for 65 bytes.
+GPUTAP_EXPORT uint32_t gputap_channel_counter_request(Channel* channel, char* gpu) {
+  const wire::CounterCheck& check = channel->region->counter_check;
+  const uint32_t asked = check.asked;
+  if (asked == check.answered) return 0;
+  std::strcpy(gpu, text_of(check.gpu).c_str());
+  return asked;
+}
+
+GPUTAP_EXPORT void gputap_channel_answer_counter_request(Channel* channel, uint32_t number,
+                                                         const char* refusal, uint64_t time) {
+  wire::CounterCheck& check = channel->region->counter_check;
+  std::snprintf(check.refusal, sizeof check.refusal, "%s", refusal);
+  check.time = time;
+  check.answered = number;
 }
 
 GPUTAP_EXPORT uint32_t gputap_channel_get(Channel* channel, uint32_t word) {

@@ -41,11 +41,12 @@ foreach(major 12 13)
 endforeach()
 
 gputap_add_library(cuda EXPORTS exports.map SOURCES
-  activity.cpp activity_records.cpp backend.cpp buffers.cpp callbacks.cpp code_objects.cpp
-  library.cpp pc_sampling.cpp plans.cpp reporting.cpp rivals.cpp)
+  activity.cpp activity_records.cpp api_call_gate.cpp backend.cpp buffers.cpp calls.cpp
+  code_objects.cpp controller.cpp correlation.cpp counter_check.cpp import_hooks.cpp launching_threads.cpp
+  library.cpp life_cycle.cpp pc_sampling.cpp plans.cpp subscriber.cpp)
 target_include_directories(gputap_cuda SYSTEM PRIVATE ${headers_13})
 target_link_libraries(gputap_cuda PRIVATE gputap_backends gputap_cuda_calls_12 gputap_cuda_calls_13)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # Nearly as quick as initial-exec TLS, and the library still loads if that reserve is used up.
-  set_source_files_properties(callbacks.cpp PROPERTIES COMPILE_OPTIONS -mtls-dialect=gnu2)
+  set_source_files_properties(calls.cpp PROPERTIES COMPILE_OPTIONS -mtls-dialect=gnu2)
 endif()

@@ -1,14 +1,16 @@
 // Turns CUPTI's activity records into ours. They have only grown at their ends, so each is read as
 // the oldest layout that has what we need.
 #include <atomic>
-#include <cstdio>
 
 #include "cuda/activity.h"
-#include "cuda/callbacks.h"
+#include "cuda/controller.h"
+#include "cuda/correlation.h"
 #include "wire/records/gpu.h"
 
 namespace gputap::cuda::activity {
 namespace {
+
+using life_cycle::Event;
 
 constexpr uint32_t kContextSlots = 256;
 
@@ -29,7 +31,7 @@ template <class Theirs>
 void send_unfinished(const Theirs& record, wire::TextId kernel) {
   auto work = wire::make<wire::Unfinished>();
   work.time = host->now();
-  work.vendor_id = record.correlationId;
+  work.vendor_id = correlation::unique(record.correlationId);
   work.device = record.deviceId;
   work.stream = record.streamId;
   work.kernel = kernel;
@@ -37,14 +39,24 @@ void send_unfinished(const Theirs& record, wire::TextId kernel) {
 }
 
 template <class Ours, class Theirs>
-void send_work(Ours& work, const Theirs& record, uint64_t not_before, wire::TextId kernel = 0) {
+void send_work(Ours& work, const Theirs& record, const Filter& filter, wire::TextId kernel = 0) {
   // Its launch may have begun before we came.
-  if (record.graphId) callbacks::settings.saw_graph = true;
-  if (!record.start || record.end < record.start) return send_unfinished(record, kernel);
+  if (record.graphId && filter.trusts_graph_times) controller::observe(Event::kGraphTraced);
+  const bool has_times = record.start && record.end >= record.start;
+  if (!has_times && filter.is_forced) controller::observe(Event::kWorkUnfinished);
+  const bool is_kernel = Ours::kKind == wire::Kernel::kKind;
+  const bool is_wanted = is_kernel ? filter.wants_kernels : filter.wants_copies;
+  if (!is_wanted || correlation::is_unrecorded(record.correlationId)) return;
+  if (!has_times && filter.is_forced) return send_unfinished(record, kernel);
+  if (!has_times)
+    return host->lose("untimed_gpu_work", 1,
+                      "CUPTI gave it no timestamps, as releases from 12.6 Update 2 to 13.0 can");
   // Left in CUPTI's buffers by an earlier recording, whose ids mean nothing here.
-  if (record.end < not_before) return;
+  if (record.end < filter.not_before) return;
+  if (record.graphId && !filter.trusts_graph_times)
+    return host->lose("untimed_gpu_work", 1, "tracing had to stop while its graph ran");
   remember_device(record.contextId, record.deviceId);
-  work.vendor_id = record.correlationId;
+  work.vendor_id = correlation::unique(record.correlationId);
   work.start = record.start;
   work.end = record.end;
   work.stream = record.streamId;
@@ -53,7 +65,7 @@ void send_work(Ours& work, const Theirs& record, uint64_t not_before, wire::Text
   host->emit(&work.header);
 }
 
-void send(const CUpti_ActivityKernel9& record, uint64_t not_before) {
+void send(const CUpti_ActivityKernel9& record, const Filter& filter) {
   auto kernel = wire::make<wire::Kernel>();
   kernel.device = record.deviceId;
   kernel.queue = record.channelID;
@@ -63,10 +75,10 @@ void send(const CUpti_ActivityKernel9& record, uint64_t not_before) {
   kernel.scratch_bytes = record.localMemoryPerThread;
   kernel.registers = record.registersPerThread;
   kernel.name = intern(record.name);
-  send_work(kernel, record, not_before, kernel.name);
+  send_work(kernel, record, filter, kernel.name);
 }
 
-void send(const CUpti_ActivityMemcpy5& record, uint64_t not_before) {
+void send(const CUpti_ActivityMemcpy5& record, const Filter& filter) {
   const uint8_t way = record.copyKind;
   const bool is_on_host = way == CUPTI_ACTIVITY_MEMCPY_KIND_HTOH;
   const bool is_in =
@@ -81,32 +93,32 @@ void send(const CUpti_ActivityMemcpy5& record, uint64_t not_before) {
                               : copy.kDeviceToDevice;
   copy.source_device = is_on_host || is_in ? wire::kNoDevice : record.deviceId;
   copy.target_device = is_on_host || is_out ? wire::kNoDevice : record.deviceId;
-  send_work(copy, record, not_before);
+  send_work(copy, record, filter);
 }
 
-void send(const CUpti_ActivityMemcpyPtoP4& record, uint64_t not_before) {
+void send(const CUpti_ActivityMemcpyPtoP4& record, const Filter& filter) {
   auto copy = wire::make<wire::Copy>();
   copy.bytes = record.bytes;
   copy.direction = copy.kDeviceToDevice;
   copy.source_device = record.srcDeviceId;
   copy.target_device = record.dstDeviceId;
-  send_work(copy, record, not_before);
+  send_work(copy, record, filter);
 }
 
-void send(const CUpti_ActivityMemset4& record, uint64_t not_before) {
+void send(const CUpti_ActivityMemset4& record, const Filter& filter) {
   auto copy = wire::make<wire::Copy>();
   copy.bytes = record.bytes;
   copy.direction = copy.kSet;
   copy.source_device = copy.target_device = record.deviceId;
-  send_work(copy, record, not_before);
+  send_work(copy, record, filter);
 }
 
-void send(const CUpti_ActivityMemory3& record, uint64_t not_before) {
-  if (record.timestamp < not_before) return;
+void send(const CUpti_ActivityMemory3& record, const Filter& filter) {
+  if (record.timestamp < filter.not_before) return;
   const bool is_on_host = record.memoryKind == CUPTI_ACTIVITY_MEMORY_KIND_PINNED ||
                           record.memoryKind == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
   auto allocation = wire::make<wire::Allocation>();
-  allocation.vendor_id = record.correlationId;
+  allocation.vendor_id = correlation::unique(record.correlationId);
   allocation.start = allocation.end = record.timestamp;
   allocation.address = record.address;
   allocation.bytes = record.bytes;
@@ -120,40 +132,32 @@ void send(const CUpti_ActivityMemory3& record, uint64_t not_before) {
 template <class Theirs>
 void send_sync(const Theirs& record, uint32_t type, uint32_t event) {
   auto sync = wire::make<wire::Sync>();
-  sync.vendor_id = record.correlationId;
+  sync.vendor_id = correlation::unique(record.correlationId);
   sync.type = type;
   sync.device = device_of(record.contextId);
   sync.stream = record.streamId;
   const bool has_event = event != CUPTI_SYNCHRONIZATION_INVALID_VALUE;
   sync.gpu_event = has_event ? event : 0;
   if (has_event && cupti.version >= kCupti12_8 && record.cudaEventSyncId != ~uint64_t{0})
-    sync.sync_id = record.cudaEventSyncId;
+    sync.sync_id = correlation::unique(record.cudaEventSyncId);
   host->emit(&sync.header);
 }
 
-void send(const CUpti_ActivitySynchronization2& record, uint64_t) {
+void send(const CUpti_ActivitySynchronization2& record, const Filter&) {
   constexpr uint32_t kTypes[] = {0, wire::Sync::kEventSync, wire::Sync::kStreamWait,
                                  wire::Sync::kStreamSync, wire::Sync::kDeviceSync};
   if (record.type > 0 && record.type <= 4)
     send_sync(record, kTypes[record.type], record.cudaEventId);
 }
 
-void send(const CUpti_ActivityCudaEvent2& record, uint64_t) {
+void send(const CUpti_ActivityCudaEvent2& record, const Filter&) {
   send_sync(record, wire::Sync::kEventRecord, record.eventId);
 }
 
-void send(const CUpti_ActivityDevice4& record, uint64_t) {
+void send(const CUpti_ActivityDevice4& record, const Filter&) {
   if (!record.isCudaVisible) return;
-  std::string uuid = "GPU";
-  for (int i = 0; i < 16; ++i) {
-    char digits[4];
-    const bool has_dash = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
-    std::snprintf(digits, sizeof digits, has_dash ? "-%02x" : "%02x",
-                  uint8_t(record.uuid.bytes[i]));
-    uuid += digits;
-  }
   using std::to_string;
-  const std::string details = "{\"uuid\": \"" + uuid +
+  const std::string details = "{\"uuid\": \"" + format_uuid(record.uuid) +
                               "\", \"memory_bytes\": " + to_string(record.globalMemorySize) +
                               ", \"multiprocessors\": " + to_string(record.numMultiprocessors) +
                               ", \"cupti_version\": " + to_string(cupti.version) + "}";
@@ -168,7 +172,7 @@ void send(const CUpti_ActivityDevice4& record, uint64_t) {
   host->emit(&device.header);
 }
 
-void send(const CUpti_ActivityContext& record, uint64_t) {
+void send(const CUpti_ActivityContext& record, const Filter&) {
   remember_device(record.contextId, record.deviceId);
   auto stream = wire::make<wire::Stream>();
   stream.stream = record.nullStreamId;
@@ -177,30 +181,30 @@ void send(const CUpti_ActivityContext& record, uint64_t) {
   host->emit(&stream.header);
 }
 
-void send(const CUpti_ActivityStream& record, uint64_t) {
+void send(const CUpti_ActivityStream& record, const Filter&) {
   constexpr uint32_t kTypes[] = {0, wire::Stream::kBlocking, wire::Stream::kNonBlocking,
                                  wire::Stream::kLegacy};
   auto stream = wire::make<wire::Stream>();
   stream.stream = record.streamId;
   stream.context = record.contextId;
   stream.priority = record.priority;
-  stream.vendor_id = record.correlationId;
+  stream.vendor_id = correlation::unique(record.correlationId);
   stream.type = uint32_t(record.flag) < 4 ? kTypes[record.flag] : 0;
   host->emit(&stream.header);
 }
 
 template <class Layout>
-void send_as(const CUpti_Activity& record, uint64_t not_before) {
-  send(reinterpret_cast<const Layout&>(record), not_before);
+void send_as(const CUpti_Activity& record, const Filter& filter) {
+  send(reinterpret_cast<const Layout&>(record), filter);
 }
 
 }  // namespace
 
-void translate(const CUpti_Activity& record, uint64_t not_before) {
+void translate(const CUpti_Activity& record, const Filter& filter) {
   switch (record.kind) {
 #define GPUTAP_CASE(kind, Layout)  \
   case CUPTI_ACTIVITY_KIND_##kind: \
-    return send_as<CUpti_Activity##Layout>(record, not_before);
+    return send_as<CUpti_Activity##Layout>(record, filter);
     GPUTAP_CASE(CONCURRENT_KERNEL, Kernel9)
     GPUTAP_CASE(KERNEL, Kernel9)
     GPUTAP_CASE(MEMCPY, Memcpy5)

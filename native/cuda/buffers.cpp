@@ -14,32 +14,32 @@ namespace {
 
 constexpr size_t kSmallest = 4 << 10, kLargest = 1 << 20;
 
-// One word, so that a buffer is counted in the very era that it is labelled with.
-struct Loans {
-  uint32_t era;  // odd during a recall
-  uint32_t out;
+// One word, so that a buffer is counted in the very generation that it is labelled with.
+struct Outstanding {
+  uint32_t generation;  // odd during a forced flush
+  uint32_t count;
 };
 
 // Stands before each buffer.
 struct alignas(std::max_align_t) Label {
-  uint32_t era;
+  uint32_t generation;
 };
 
-alignas(8) std::atomic<Loans> loans;
+alignas(8) std::atomic<Outstanding> outstanding;
 std::atomic<size_t> recent_bytes;
 std::atomic<uint32_t> flushes;
 
 // Returns them as they were.
 template <class Change>
-Loans change_loans(Change change) {
-  Loans before = loans;
-  while (!loans.compare_exchange_weak(before, change(before))) {
+Outstanding update_outstanding(Change change) {
+  Outstanding before = outstanding;
+  while (!outstanding.compare_exchange_weak(before, change(before))) {
   }
   return before;
 }
 
-void begin_era() {
-  change_loans([](Loans now) { return Loans{now.era + 1, 0}; });
+void begin_generation() {
+  update_outstanding([](Outstanding now) { return Outstanding{now.generation + 1, 0}; });
 }
 
 void drop_pages(uint8_t* from, uint8_t* to) {
@@ -62,32 +62,39 @@ size_t next_size() {
 
 }  // namespace
 
-void lend(uint8_t** buffer, size_t* size, size_t* most_records) {
+void buffer_requested(uint8_t** buffer, size_t* size, size_t* most_records) {
   const size_t wanted = next_size();
   *buffer = nullptr, *size = *most_records = 0;
   void* memory = std::malloc(sizeof(Label) + wanted);
   if (!memory) return;
-  const Loans before = change_loans([](Loans now) { return Loans{now.era, now.out + 1}; });
-  *buffer = reinterpret_cast<uint8_t*>(new (memory) Label{before.era} + 1);
+  const Outstanding before = update_outstanding(
+      [](Outstanding now) { return Outstanding{now.generation, now.count + 1}; });
+  *buffer = reinterpret_cast<uint8_t*>(new (memory) Label{before.generation} + 1);
   *size = wanted;
 }
 
-void take_back(uint8_t* buffer, size_t size, size_t used, bool is_whole) {
+void buffer_completed(uint8_t* buffer, size_t size, size_t used, bool is_whole) {
   if (!buffer) return;
   recent_bytes += used;
   Label* label = reinterpret_cast<Label*>(buffer) - 1;
-  const uint32_t era = label->era;
-  const Loans before =
-      change_loans([&](Loans now) { return Loans{now.era, now.out - (now.era == era)}; });
-  if (is_whole && before.era == era && era % 2 == 0) return std::free(label);
+  const uint32_t generation = label->generation;
+  const Outstanding before = update_outstanding([&](Outstanding now) {
+    return Outstanding{now.generation, now.count - (now.generation == generation)};
+  });
+  if (is_whole && before.generation == generation && generation % 2 == 0) return std::free(label);
   drop_pages(buffer + used, buffer + size);
 }
 
 void count_flush() { ++flushes, recent_bytes = recent_bytes / 2; }
 
-bool are_any_out() { return loans.load().out > 0; }
+bool has_outstanding() { return outstanding.load().count > 0; }
 
-Recall::Recall() { begin_era(); }
-Recall::~Recall() { begin_era(); }
+bool was_forced_back(const uint8_t* buffer) {
+  const uint32_t generation = (reinterpret_cast<const Label*>(buffer) - 1)->generation;
+  return generation % 2 || generation != outstanding.load().generation;
+}
+
+ForcedFlushScope::ForcedFlushScope() { begin_generation(); }
+ForcedFlushScope::~ForcedFlushScope() { begin_generation(); }
 
 }  // namespace gputap::cuda::buffers

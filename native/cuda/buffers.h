@@ -6,20 +6,22 @@
 
 namespace gputap::cuda::buffers {
 
-void lend(uint8_t** buffer, size_t* size, size_t* most_records);
+void buffer_requested(uint8_t** buffer, size_t* size, size_t* most_records);
 // `is_whole` if each of its records could be read.
-void take_back(uint8_t* buffer, size_t size, size_t used, bool is_whole);
+void buffer_completed(uint8_t* buffer, size_t size, size_t used, bool is_whole);
 void count_flush();
-// Leaves out those that were recalled.
-bool are_any_out();
+// Leaves out those that a forced flush asked back.
+bool has_outstanding();
+// Whether it was outstanding during a forced flush, so that its work may not have ended.
+bool was_forced_back(const uint8_t* buffer);
 
 // Lives around a call that makes CUPTI return buffers whose work has not ended. It may still write
 // to those, which would corrupt the program's heap if they were freed. So none that is out during
-// a recall ever is, whenever and on whichever thread it comes back.
-struct Recall {
-  Recall();
-  Recall(const Recall&) = delete;
-  ~Recall();
+// such a call ever is, whenever and on whichever thread it comes back.
+struct ForcedFlushScope {
+  ForcedFlushScope();
+  ForcedFlushScope(const ForcedFlushScope&) = delete;
+  ~ForcedFlushScope();
 };
 
 }  // namespace gputap::cuda::buffers

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/library.h"
+#include "cuda/timing.h"
 #include "wire/records/process.h"
 
 namespace gputap::cuda {
@@ -15,11 +16,10 @@ class Hold {
     auto record = wire::make<wire::Hold>();
     record.start = start_;
     record.end = host->now();
-    if (record.end - record.start > kNoticeableNs) host->emit(&record.header);
+    if (record.end - record.start > timing::kNoticeableHold) host->emit(&record.header);
   }
 
  private:
-  static constexpr uint64_t kNoticeableNs = 2'000'000;
   uint64_t start_;
 };
 

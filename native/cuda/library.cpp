@@ -1,5 +1,8 @@
 #include "cuda/library.h"
 
+#include <climits>
+#include <cstdio>
+#include <cstdlib>
 #include <string_view>
 #include <vector>
 
@@ -11,8 +14,7 @@ namespace {
 
 int driver_major() {
   int version = 0;
-  void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-  if (void* get = driver ? dlsym(driver, "cuDriverGetVersion") : nullptr)
+  if (void* get = driver_function("cuDriverGetVersion"))
     reinterpret_cast<decltype(&cuDriverGetVersion)>(get)(&version);
   return version / 1000;
 }
@@ -69,6 +71,36 @@ std::string load_cupti() {
   return "found no CUPTI in the program, beside its runtime or in a toolkit; "
          "pip install 'gputap[cuda" +
          std::string(driver_major() == 12 ? "12" : "13") + "]'";
+}
+
+// 12.8.0 and its Update 1 have one API version and the same symbols. Their files tell them apart.
+bool is_cupti_12_8_update_1_or_later() {
+  if (cupti.version != kCupti12_8) return cupti.version > kCupti12_8;
+  Dl_info library;
+  char real[PATH_MAX];
+  if (!dladdr(reinterpret_cast<const void*>(cupti.GetVersion), &library) ||
+      !realpath(library.dli_fname, real))
+    return false;
+  const std::string path = real;
+  const std::string wheel =
+      path.substr(0, path.rfind('/')) + "/../../../nvidia_cuda_cupti_cu12-12.8.90.dist-info";
+  return path.find("libcupti.so.2025.1.1") != path.npos || access(wheel.c_str(), F_OK) == 0;
+}
+
+void* driver_function(const char* name) {
+  void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  return driver ? dlsym(driver, name) : nullptr;
+}
+
+std::string format_uuid(const CUuuid& uuid) {
+  std::string text = "GPU";
+  for (int i = 0; i < 16; ++i) {
+    char digits[4];
+    const bool has_dash = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
+    std::snprintf(digits, sizeof digits, has_dash ? "-%02x" : "%02x", uint8_t(uuid.bytes[i]));
+    text += digits;
+  }
+  return text;
 }
 
 std::string explain(CUptiResult result) {

@@ -41,6 +41,12 @@ extern Cupti cupti;
 
 // Returns why it could not, or nothing.
 std::string load_cupti();
+// Before then, PC sampling could not run beside the tracing of concurrent kernels.
+bool is_cupti_12_8_update_1_or_later();
+// Null if the driver lacks it.
+void* driver_function(const char* name);
+// As NVML writes it.
+std::string format_uuid(const CUuuid& uuid);
 std::string explain(CUptiResult result);
 
 }  // namespace gputap::cuda

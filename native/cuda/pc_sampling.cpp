@@ -8,6 +8,11 @@
 #include <string_view>
 #include <vector>
 
+#include "cuda/calls.h"
+#include "cuda/correlation.h"
+#include "cuda/counter_check.h"
+#include "cuda/subscriber.h"
+#include "cuda/timing.h"
 #include "wire/records/code.h"
 
 namespace gputap::cuda::pc_sampling {
@@ -50,7 +55,20 @@ struct Sampled {
 struct State {
   std::map<CUcontext, Sampled> contexts;
   std::set<CUcontext> refused;
+  bool is_wanted = false;
+  bool names_launches = false;
+  // Only a program that was busy at a late start runs on during the counter check. Any other
+  // thread is held for it, since its next few kernels may be all that there is to sample.
+  uint64_t waits_for_check_after = 0;
 };
+
+enum class Attempt { kNotYet, kChecking, kMade };
+std::atomic<Attempt> first_attempt;
+
+bool wants_dispatches() {
+  const char* mode = host->option("pc_sampling_mode");
+  return mode && std::string_view(mode) == "per-dispatch";
+}
 
 void send(const Sampled& sampled, const CUpti_PCSamplingData& data) {
   host->lose(
@@ -67,7 +85,7 @@ void send(const Sampled& sampled, const CUpti_PCSamplingData& data) {
     const CUpti_PCSamplingPCData& pc = data.pPcData[i];
     sample.code_object = pc.cubinCrc;
     sample.offset = pc.pcOffset;
-    sample.vendor_id = pc.correlationId;
+    sample.vendor_id = correlation::unique(pc.correlationId);
     sample.function = intern(pc.functionName ? pc.functionName : "(unknown)");
     for (size_t j = 0; j < pc.stallReasonCount; ++j) {
       const auto stall = sampled.stalls.find(pc.stallReason[j].pcSamplingStallReasonIndex);
@@ -161,32 +179,78 @@ void turn_off(CUcontext context) {
 void refuse(CUcontext context, const std::string& cause) {
   forever<State>().refused.insert(context);
   host->lose("pc_sampling_refused", 1, cause.c_str());
+  first_attempt = Attempt::kMade;
+}
+
+std::string start(bool is_late) {
+  State& state = forever<State>();
+  state.is_wanted = host->option("pc_sampling");
+  state.names_launches = wants_dispatches() && host->option("api");
+  const bool may_be_busy = is_late && !host->option("capture_range");
+  state.waits_for_check_after = may_be_busy ? host->now() + timing::kFirstSafePoint : 0;
+  state.refused.clear();
+  first_attempt = state.is_wanted && may_be_busy ? Attempt::kNotYet : Attempt::kMade;
+  counter_check::forget_request();
+  subscriber::enable_module_loads(state.is_wanted);
+  return {};
+}
+
+void flush() {
+  for (auto& [context, sampled] : forever<State>().contexts) drain(context, sampled);
+}
+
+void reset() {
+  // CUPTI may still write to the buffers of a context that was never disabled.
+  auto& contexts = forever<State>().contexts;
+  for (auto& [context, sampled] : contexts) static_cast<void>(sampled.configured.release());
+  contexts.clear();
+  calls::record_sampled_launches(false);
 }
 
 }  // namespace
 
-bool wants_dispatches() {
-  const char* mode = host->option("pc_sampling_mode");
-  return mode && std::string_view(mode) == "per-dispatch";
+// Sampling stops at the next safe point, not at `stop`.
+const Collector kCollector = {start, [] {}, flush, reset};
+
+bool is_wanted() { return forever<State>().is_wanted; }
+
+void wait_for_first_attempt() {
+  wait_until([] { return first_attempt != Attempt::kNotYet; }, timing::kFirstSafePoint);
+  wait_until([] { return first_attempt != Attempt::kChecking; }, timing::kFirstCounterCheck);
 }
 
-void forget_refusals() { forever<State>().refused.clear(); }
-
-bool is_new(CUcontext context) {
+bool may_enable(CUcontext context) {
   const State& state = forever<State>();
-  return context && !state.contexts.count(context) && !state.refused.count(context);
+  if (!context || state.refused.count(context)) return false;
+  if (state.contexts.count(context)) {
+    first_attempt = Attempt::kMade;
+    return false;
+  }
+  if (!cupti.PCSamplingEnable || !is_cupti_12_8_update_1_or_later()) {
+    refuse(context, "it needs the CUPTI of CUDA 12.8 Update 1 or later");
+    return false;
+  }
+  const bool waits = first_attempt.exchange(Attempt::kChecking) != Attempt::kChecking &&
+                     host->now() > state.waits_for_check_after;
+  const std::optional<std::string> refusal = counter_check::poll(context, waits);
+  if (refusal && !refusal->empty()) refuse(context, *refusal);
+  return refusal && refusal->empty();
 }
 
 void enable(CUcontext context) {
   State& state = forever<State>();
-  // Before then it could not run beside the tracing of concurrent kernels.
-  if (cupti.version < kCupti12_8 || !cupti.PCSamplingEnable)
-    return refuse(context, "it needs the CUPTI of CUDA 12.8 Update 1 or later");
+  subscriber::enable_module_profiled(true);
   CUpti_PCSamplingEnableParams on{CUpti_PCSamplingEnableParamsSize, nullptr, context};
   CUptiResult result = cupti.PCSamplingEnable(&on);
   Sampled sampled;
   if (result == CUPTI_SUCCESS && (result = configure(context, sampled))) turn_off(context);
-  if (result == CUPTI_SUCCESS) return void(state.contexts[context] = std::move(sampled));
+  if (result == CUPTI_SUCCESS) {
+    state.contexts[context] = std::move(sampled);
+    calls::record_sampled_launches(state.names_launches);
+    calls::blame_next_launch_on_sampling();
+    first_attempt = Attempt::kMade;
+    return;
+  }
   if (result == CUPTI_ERROR_OUT_OF_MEMORY) return refuse(context, "no memory for its buffers");
   refuse(context,
          result == CUPTI_ERROR_INSUFFICIENT_PRIVILEGES
@@ -207,6 +271,7 @@ void disable(CUcontext context) {
   turn_off(context);
   send(entry.mapped(), rest);
   host->lose("pc_sampling_overflows", rest.remainingNumPcs != 0, "the last samples did not fit");
+  if (!is_on()) calls::record_sampled_launches(false);
 }
 
 void disable_all() {
@@ -215,8 +280,9 @@ void disable_all() {
 
 bool is_on() { return !forever<State>().contexts.empty(); }
 
-void drain() {
-  for (auto& [context, sampled] : forever<State>().contexts) drain(context, sampled);
+void disable_module_callbacks() {
+  subscriber::enable_module_loads(false);
+  subscriber::enable_module_profiled(false);
 }
 
 }  // namespace gputap::cuda::pc_sampling

@@ -1,23 +1,26 @@
-// Samples the program counters of CUDA contexts. The caller holds the back end's lock.
+// Samples the program counters of CUDA contexts. The caller holds the controller's lock.
 //
-// Turning it on or off from another thread hangs a program that is launching, so `enable` and
-// `disable` run only as one of the program's own calls ends.
+// Turning it on or off while any thread launches hangs the program, so `enable` and `disable` run
+// only at a safe point, with the other threads held.
 #pragma once
 
+#include "cuda/collector.h"
 #include "cuda/library.h"
 
 namespace gputap::cuda::pc_sampling {
 
-// Contexts that were refused are tried again.
-bool wants_dispatches();
-void forget_refusals();
-// Neither sampled nor refused.
-bool is_new(CUcontext context);
+extern const Collector kCollector;
+
+bool is_wanted();
+// Without the lock. A short attach should not be over before sampling has begun.
+void wait_for_first_attempt();
+// Whether this context is neither sampled nor refused, and its GPU's counters are free right now.
+bool may_enable(CUcontext context);
 void enable(CUcontext context);
 void disable(CUcontext context);
 void disable_all();
 bool is_on();
-// Any thread may call it.
-void drain();
+// Before activity is disabled.
+void disable_module_callbacks();
 
 }  // namespace gputap::cuda::pc_sampling

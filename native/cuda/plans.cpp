@@ -54,7 +54,6 @@ constexpr std::string_view kNoise[] = {"cuCtxGetCurrent",
                                        "cudaPointerGetAttributes",
                                        "cudaPopCallConfiguration",
                                        "cudaPushCallConfiguration",
-                                       "cudaSetDevice",
                                        "cudaStreamGetCaptureInfo",
                                        "cudaStreamGetPriority",
                                        "cudaStreamIsCapturing",
@@ -81,6 +80,11 @@ Plan* make_plan(CUpti_CallbackDomain domain, CUpti_CallbackId id) {
   plan->has_result = !starts(plan->name, "cudaGetError") && plan->name != "cudaCreateChannelDesc";
   plan->results = plan->is_runtime ? kCalls13.runtime_results : kCalls13.driver_results;
   set_fields(*plan, fields_of(versioned ? versioned : ""));
+  if (plan->stream && std::string_view(versioned).find("_ptsz") != std::string_view::npos) {
+    plan->per_thread_stream_word = 0;
+    for (const Field* field = plan->fields; field != plan->stream; ++field)
+      plan->per_thread_stream_word += words_of(*field);
+  }
   return plan;
 }
 

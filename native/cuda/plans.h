@@ -13,6 +13,8 @@ constexpr uint32_t kMostCallbackIds = 2048;
 
 struct Plan : CallPlan {
   bool is_runtime, is_noise;
+  // Of a _ptsz call: where its stream argument is recorded, in which null means the per-thread one.
+  int per_thread_stream_word = -1;
 };
 
 // Without its version and per-thread suffixes.

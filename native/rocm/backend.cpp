@@ -115,7 +115,7 @@ void guard() {
 }
 
 constexpr Backend kBackend = {"rocm",        guarded_start, guard<flush>, guard<pause>,
-                              guard<finish>, guard<exit>,   nullptr};
+                              guard<finish>, guard<exit>,   nullptr,      nullptr};
 
 // If no call ever reached us, no worker has looked for the reason.
 __attribute__((destructor)) void report_unrecorded_hip() {

@@ -38,6 +38,9 @@ struct Backend {
   // May be null. For `gputap hang`: sends wire::Unfinished for the work that is known not to have
   // ended, and hands over all the rest, without waiting for the GPU.
   void (*probe)();
+  // May be null. Once a recording, before any `start`. True if it has set something up already, and
+  // so needs `flush` and `finish` even if the recording stays paused.
+  bool (*prepare)();
 };
 
 // Its type is 'i', 'u', 'f' or 's'.
@@ -91,6 +94,11 @@ struct Host {
   void (*in_vendor_tool)(bool inside);
   // So are threads that start in this code, whoever creates them.
   void (*set_vendor_code)(uintptr_t start, uintptr_t size);
+
+  // Asks the collector whether the performance counters of the GPU with this UUID are free.
+  void (*request_counter_check)(const char* gpu);
+  // When the latest request was checked, or zero until then. `refusal` is empty if they were free.
+  uint64_t (*counter_check_result)(char* refusal, size_t size);
 };
 
 // The agent in this process, or null if there is none of this release.

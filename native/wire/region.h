@@ -82,6 +82,14 @@ struct TextSlot {
   std::atomic<TextId> id;
 };
 
+// A back end's question to the collector, and the answer.
+struct CounterCheck {
+  std::atomic<uint32_t> asked, answered;
+  uint64_t time;
+  char gpu[64];
+  char refusal[sizeof Loss::detail];
+};
+
 // The words that the collector reads and writes by name (gputap/_native/channel.py).
 enum Word : uint32_t {
   kPaused,
@@ -102,6 +110,7 @@ struct Region {
   char options[kOptionsSize];  // "name=value" strings, then an empty one
   char backend_paths[kBackends][1024];
   char refusal[1024];
+  CounterCheck counter_check;
   alignas(64) std::atomic<uint32_t> words[kWords];
 
   alignas(64) std::atomic<uint32_t> chunks_used;

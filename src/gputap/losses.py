@@ -142,6 +142,14 @@ _TABLE = (
         " a recording are normal.",
     ),
     LossKind(
+        "conditional_graph_iterations",
+        meaning="Kernels in the body of a CUDA graph's conditional node were recorded once a"
+        " launch. If the body is a loop, its other iterations are missing.",
+        unit=Unit.GPU_OPERATIONS,
+        affects=Data.GPU_WORK,
+        fix="Record with `gputap run`, so that the graph is instantiated during the recording.",
+    ),
+    LossKind(
         "cpu_python_stacks",
         meaning="CPU samples have native frames only: the Python stack changed during the read,"
         " or was read too late.",
@@ -326,6 +334,14 @@ _TABLE = (
         fix="If there are many, update the runtime and its profiling library.",
     ),
     LossKind(
+        "graph_nodes_without_launch",
+        meaning="CUPTI gave a CUDA graph's kernels a wrong correlation id, so they are stored with"
+        " no launch.",
+        unit=Unit.GPU_OPERATIONS,
+        affects=Data.CALLS,
+        fix="Use CUPTI 13.1 Update 1 or later.",
+    ),
+    LossKind(
         "launches_without_gpu_record",
         meaning="Launches have no GPU record: their work had not ended, or was not reported, when"
         " the recording ended.",
@@ -348,6 +364,14 @@ _TABLE = (
         unit=Unit.EVENTS,
         affects=Data.METRICS,
         fix="Free disk space, or choose another folder with `-d`.",
+    ),
+    LossKind(
+        "pc_samples_cut_at_exit",
+        meaning="The last tenth of a second of PC samples is missing: sampling could not be stopped"
+        " while the program exited.",
+        unit=Unit.EVENTS,
+        affects=Data.PC_SAMPLES,
+        fix="Join the threads that launch kernels before the program exits, or use --duration.",
     ),
     LossKind(
         "pc_samples_dropped",
@@ -399,7 +423,8 @@ _TABLE = (
         meaning="PC sampling could not start on a GPU, which was still traced.",
         unit=Unit.EVENTS,
         affects=Data.PC_SAMPLES,
-        fix="Remove the cause that the detail names. `gputap doctor` checks the permissions.",
+        fix="Remove the cause that the detail names. `gputap doctor` checks the permissions and"
+        " the counters.",
     ),
     LossKind(
         "profiler_dropped_events",
@@ -511,11 +536,11 @@ _TABLE = (
     ),
     LossKind(
         "untimed_gpu_work",
-        meaning="Kernels or copies of an imported trace were skipped: its profiler could not time"
-        " them, and gave them a timestamp of zero.",
+        meaning="Kernels or copies were skipped, because the vendor's tracer could not time them.",
         unit=Unit.GPU_OPERATIONS,
         affects=Data.GPU_WORK,
-        fix="Synchronize the GPU before the profiler stops.",
+        fix="With another profiler, synchronize the GPU before it stops. With gputap, use CUPTI"
+        " 13.1 or later.",
     ),
     LossKind(
         "unusable_rows",

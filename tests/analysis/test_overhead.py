@@ -42,7 +42,7 @@ def test_a_stored_cost_is_preferred_to_an_estimate(tmp_path):
     assert parts(gputap.open(tmp_path / "t.db"))["overhead", "cudaGraphLaunch"] == 60 * US
 
 
-@pytest.mark.parametrize(("thread", "held_ns"), [(None, 40 * MS)])
+@pytest.mark.parametrize(("thread", "held_ns"), [(None, 40 * MS), (1, 40 * MS), (2, 0)])
 def test_a_hold_is_taken_out_of_the_thread_that_was_held(tmp_path, thread, held_ns):
     with recording(tmp_path / "t.db") as trace:
         for start in (0, 50 * MS):

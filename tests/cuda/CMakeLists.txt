@@ -9,18 +9,27 @@ foreach(api runtime driver)
   file(CONFIGURE OUTPUT ${api}_names.inc CONTENT "${names}")
 endforeach()
 
-# One library stands in for the runtime, the driver and CUPTI.
+add_library(fake_driver SHARED fake_driver.cpp)
+set_target_properties(fake_driver PROPERTIES
+  OUTPUT_NAME cuda SOVERSION 1 CXX_VISIBILITY_PRESET default)
+target_include_directories(fake_driver SYSTEM PRIVATE ${GPUTAP_CUDA_HEADERS})
+
+# One library stands in for the runtime, the driver's calls that it makes, and CUPTI.
 add_library(fake_cupti SHARED fake_cupti.cpp fake_runtime.cpp fake_timeline.cpp)
 set_target_properties(fake_cupti PROPERTIES
   OUTPUT_NAME cupti SOVERSION 13 CXX_VISIBILITY_PRESET default)
 target_include_directories(fake_cupti SYSTEM PRIVATE
   ${GPUTAP_CUDA_HEADERS} ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(fake_cupti PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(fake_cupti PRIVATE -Wl,--no-as-needed fake_driver ${CMAKE_DL_LIBS})
 
-foreach(binding lazy now)
-  add_library(rival_${binding} SHARED rival.cpp)
-  set_target_properties(rival_${binding} PROPERTIES CXX_VISIBILITY_PRESET default)
-  target_include_directories(rival_${binding} SYSTEM PRIVATE ${GPUTAP_CUDA_HEADERS})
-  target_link_libraries(rival_${binding} PRIVATE fake_cupti)
-  target_link_options(rival_${binding} PRIVATE LINKER:-z,relro,-z,${binding})
+foreach(binding lazy now no_plt)
+  add_library(subscriber_${binding} SHARED other_subscriber.cpp)
+  set_target_properties(subscriber_${binding} PROPERTIES CXX_VISIBILITY_PRESET default)
+  target_include_directories(subscriber_${binding} SYSTEM PRIVATE ${GPUTAP_CUDA_HEADERS})
+  target_link_libraries(subscriber_${binding} PRIVATE fake_cupti)
 endforeach()
+target_link_options(subscriber_lazy PRIVATE LINKER:-z,relro,-z,lazy)
+target_link_options(subscriber_now PRIVATE LINKER:-z,relro,-z,now)
+target_compile_options(subscriber_no_plt PRIVATE -fno-plt)
+
+add_executable(walk_life_cycle walk_life_cycle.cpp ${PROJECT_SOURCE_DIR}/native/cuda/life_cycle.cpp)

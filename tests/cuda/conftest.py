@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import uuid
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -12,6 +13,16 @@ from support.paths import BUILT
 from support.target import started
 
 PROGRAM = [sys.executable, Path(__file__).with_name("program.py"), BUILT / "cuda"]
+
+
+@pytest.fixture(autouse=True)
+def counters(monkeypatch, tmp_path_factory):
+    """Gives each test a GPU of its own, and the file that says whether its counters are free."""
+    path = tmp_path_factory.mktemp("gpu") / "counters"
+    monkeypatch.setenv("FAKE_COUNTERS", str(path))
+    monkeypatch.setenv("FAKE_GPU", uuid.uuid4().hex)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(BUILT / "cuda"), prepend=":")
+    return path
 
 
 @pytest.fixture

@@ -38,7 +38,11 @@ struct State {
   size_t dropped = 0;
   uint32_t correlation = 0;
   bool is_initialized = false, traced_graph = false, is_capturing = false, holds_kernels = false;
-  bool is_sampling = false, is_serialized = false, refuses_sampling = false, has_rival = false;
+  bool is_sampling = false, is_serialized = false, refuses_sampling = false,
+       has_other_subscriber = false;
+  bool graph_ran_untraced = false, gives_no_times = false;
+  // Threads between the entry and the exit callback of a runtime call.
+  int calls_under_way = 0;
   bool is_exiting = false, lacks_memory = false;
   // Runtime calls wait meanwhile, so that only a test's own `straddle` meets the enabling.
   bool is_enabling_runtime = false, is_miscounted = false;

@@ -1,9 +1,12 @@
+#include <cupti_pmsampling.h>
+#include <cupti_profiler_target.h>
 #include <malloc.h>
 #include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
+#include <fstream>
 #include <functional>
 #include <map>
 #include <utility>
@@ -43,6 +46,13 @@ void return_early(const Buffer& buffer) {
   require(!std::memcmp(before.data(), buffer.bytes, buffer.used),
           "a buffer that was returned early has been freed or cleared");
   std::memset(buffer.bytes, 0xff, kStride);
+}
+
+// The first word of the file that FAKE_COUNTERS names, which all processes see alike.
+std::string counters() {
+  std::string word;
+  if (const char* path = std::getenv("FAKE_COUNTERS")) std::ifstream(path) >> word;
+  return word;
 }
 
 template <class Action>
@@ -111,7 +121,8 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const
 }
 
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc callback, void*) {
-  if (state().callback || state().has_rival) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+  if (state().callback || state().has_other_subscriber)
+    return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
   *handle = reinterpret_cast<CUpti_SubscriberHandle>(1);
   return locked([&](State& s) { s.callback = callback, s.is_initialized = true; });
 }
@@ -147,7 +158,12 @@ CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle, CUpti_Callb
 
 CUptiResult cuptiFinalize() {
   require(is_in_exit_callback, "finalising outside an exit callback races with launches");
-  require(!state().traced_graph, "finalising after a graph was traced kills the program");
+  require(!state().graph_ran_untraced, "a traced graph that ran untraced kills the program now");
+  locked([](State& s) {
+    require(!s.calls_under_way, "a call under way would go on in freed memory");
+    for (const Buffer& buffer : s.buffers)
+      require(buffer.unfinished.empty(), "it waits for the GPU, which may wait for this thread");
+  });
   require(!state().is_miscounted, "a miscounted call's handler would write to freed memory");
   require(!state().is_capturing && !state().is_sampling, "finalised while capturing or sampling");
   return locked([](State& s) {
@@ -155,7 +171,7 @@ CUptiResult cuptiFinalize() {
     for (const Buffer& buffer : s.buffers) return_early(buffer);
     s.kinds.clear(), s.buffers.clear();
     s.request = nullptr, s.clock = nullptr;
-    s.is_initialized = false, s.correlation = 0;
+    s.is_initialized = s.traced_graph = false, s.correlation = 0;
   });
 }
 
@@ -229,8 +245,24 @@ CUptiResult cuptiGetCubinCrc(CUpti_GetCubinCrcParams* call) {
   return call->cubinCrc = std::hash<std::string_view>{}(bytes), CUPTI_SUCCESS;
 }
 
+CUptiResult cuptiProfilerInitialize(CUpti_Profiler_Initialize_Params*) {
+  require(!state().callback, "the counters were checked inside the program");
+  return counters() == "unknown" ? CUPTI_ERROR_INSUFFICIENT_PRIVILEGES : CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiPmSamplingGetCounterAvailability(
+    CUpti_PmSampling_GetCounterAvailability_Params* call) {
+  call->counterAvailabilityImageSize = 8;
+  const bool is_busy = call->pCounterAvailabilityImage && counters() == "busy";
+  return is_busy ? CUPTI_ERROR_HARDWARE_BUSY : CUPTI_SUCCESS;
+}
+
 CUptiResult cuptiPCSamplingEnable(CUpti_PCSamplingEnableParams*) {
   require(is_in_exit_callback && !state().is_capturing, "sampling was enabled at a bad time");
+  pthread_t worker;
+  pthread_create(&worker, nullptr, [](void*) -> void* { return sleep(60), nullptr; }, nullptr);
+  pthread_detach(worker);
+  require(counters() != "busy", "sampling busy counters kills the program");
   if (state().refuses_sampling) return CUPTI_ERROR_INSUFFICIENT_PRIVILEGES;
   return locked([](State& s) { s.is_sampling = true; });
 }

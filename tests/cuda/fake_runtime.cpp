@@ -1,5 +1,6 @@
 // What program.py calls in the place of CUDA.
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <chrono>
@@ -27,8 +28,14 @@ int call(CUpti_CallbackDomain domain, uint32_t id, const void* parameters, uint3
   int result = 0;
   CUpti_CallbackData data{CUPTI_API_ENTER, "",         parameters, &result,    symbol,
                           kContext,        kContextId, nullptr,    correlation};
+  const auto count = [&](int change) {
+    std::lock_guard lock(state().mutex);
+    if (domain == CUPTI_CB_DOMAIN_RUNTIME_API) state().calls_under_way += change;
+  };
   notify(domain, id, &data);
+  count(1);
   result = body(correlation);
+  count(-1);
   data.callbackSite = CUPTI_API_EXIT;
   is_in_exit_callback = true;
   notify(domain, id, &data);
@@ -71,9 +78,10 @@ void run_kernel(const std::string& name, uint32_t stream, uint32_t correlation, 
   kernel.gridX = 4, kernel.gridY = 2, kernel.blockX = 32;
   kernel.gridZ = kernel.blockY = kernel.blockZ = 1;
   kernel.graphId = node ? 9 : 0, kernel.graphNodeId = node;
-  if (!s.holds_kernels) kernel.start = now(), kernel.end = now() + 1;
+  if (!s.holds_kernels && !s.gives_no_times) kernel.start = now(), kernel.end = now() + 1;
   auto* placed = add(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, kernel);
   if (placed && s.holds_kernels) s.buffers.back().unfinished.push_back(placed);
+  s.graph_ran_untraced |= node && !placed && s.traced_graph;
   s.traced_graph |= placed && node;
   if (s.is_sampling && node) s.samples_without_pc += 5;
   if (s.is_sampling && !node) s.samples.push_back({0x10, correlation, name});
@@ -232,6 +240,34 @@ void fake_replay(uint32_t stream) {
   RUNTIME(cudaGraphLaunch_v10000, nullptr, replay, nullptr, handle(stream));
 }
 
+// A graph with one conditional node, instantiated before CUPTI came.
+void fake_replay_conditional(uint32_t stream) {
+  const auto replay = [&](uint32_t correlation) {
+    return run_kernel("body", stream + 1, correlation, 0), 0;
+  };
+  RUNTIME(cudaGraphLaunch_v10000, nullptr, replay, nullptr, handle(stream));
+}
+
+// A graph's kernel that has the id of the last call.
+void fake_misjoined_node(uint32_t stream) {
+  run_kernel("node", stream, state().correlation, kClones);
+}
+
+void fake_launch_per_thread(const char* name, uint32_t stream) {
+  const auto launch = [&](uint32_t correlation) {
+    return launch_or_capture(name, stream, correlation);
+  };
+  RUNTIME(cudaLaunchKernel_ptsz_v7000, name, launch, nullptr, dim3(4, 2), dim3(32), nullptr, 0,
+          nullptr);
+}
+
+void fake_set_device(int device) { RUNTIME(cudaSetDevice_v3020, nullptr, kNothing, device); }
+
+void fake_query() {
+  const auto query = [](uint32_t) { return usleep(200), int{cudaErrorNotReady}; };
+  RUNTIME(cudaEventQuery_v3020, nullptr, query, cudaEvent_t(0xe0));
+}
+
 // The kernels of a launch that began before the recording.
 void fake_finish_replay(uint32_t stream) {
   run_kernel("node", stream, next_correlation(), kClones);
@@ -307,11 +343,17 @@ void fake_knock() {
 
 int fake_was_knocker_held() { return was_knocker_held; }
 void fake_drop(uint32_t count) { state().dropped = count; }
+void fake_give_no_times() { state().gives_no_times = true; }
 void fake_lack_memory() { state().lacks_memory = true; }
-void fake_rival() { state().has_rival = true; }
+void fake_subscribe_other() { state().has_other_subscriber = true; }
 void fake_refuse_sampling() { state().refuses_sampling = true; }
 int fake_is_initialized() { return state().is_initialized; }
 int fake_is_subscribed() { return state().callback != nullptr; }
 int fake_is_sampling() { return state().is_sampling; }
+int fake_has_graph_run_untraced() { return state().graph_ran_untraced; }
+int fake_last_correlation() { return state().correlation; }
+int fake_hears_profiler_start() {
+  return begin_runtime_call(CUPTI_RUNTIME_TRACE_CBID_cudaProfilerStart_v4000);
+}
 int fake_kinds() { return state().kinds.size(); }
 }

@@ -9,6 +9,7 @@ import os
 import select
 import sys
 import threading
+import time
 from pathlib import Path
 
 folder = Path(sys.argv[1])
@@ -39,12 +40,12 @@ def load(path):
     library.fake_load(cubin, len(cubin))
 
 
-def open_rival(binding):
+def open_other_subscriber(binding):
     # ctypes would bind every call at once.
     handle = ctypes.CDLL(None).dlopen
     handle.restype = ctypes.c_void_p
-    path = folder / f"librival_{binding}.so"
-    names["rival_library"] = ctypes.CDLL(path, handle=handle(bytes(path), os.RTLD_LAZY))
+    path = folder / f"libsubscriber_{binding}.so"
+    names["other_subscriber"] = ctypes.CDLL(path, handle=handle(bytes(path), os.RTLD_LAZY))
 
 
 def block(stream):
@@ -63,15 +64,40 @@ def launch_on_thread():
     thread.join()
 
 
+def replay_on_thread(wait):
+    """Launches the graph on a thread of its own, which then stays in `wait`."""
+    has_launched = threading.Event()
+
+    def work():
+        library.fake_replay(8)
+        has_launched.set()
+        {"sleep": lambda: time.sleep(1000), "lock": released.wait}[wait]()
+
+    threading.Thread(target=work, daemon=True).start()
+    has_launched.wait()
+
+
+def poll():
+    """Queries an event for ever, on a thread of its own."""
+
+    def query():
+        while True:
+            library.fake_query()
+
+    threading.Thread(target=query, daemon=True).start()
+
+
 released = threading.Event()
 names = Names(
     block=block,
     launch_on_thread=launch_on_thread,
+    poll=poll,
+    replay_on_thread=replay_on_thread,
     release=released.set,
     os=os,
     start=start,
     load=load,
-    open_rival=open_rival,
+    open_other_subscriber=open_other_subscriber,
     keep=repeated.append,
     ctypes=ctypes,
 )

@@ -50,7 +50,6 @@ def test_the_cost_of_graph_launches_is_stored_and_taken_out(recorded):
     assert gputap.open(path).critical_path().by_kind["overhead"] > 5 * 400_000
 
 
-@pytest.mark.xfail(strict=True, reason="the recorder drops cudaSetDevice and the per-thread handle")
 @pytest.mark.parametrize(
     ("program", "producer"), [("two_gpus", "on_first"), ("per_thread_streams", "own")]
 )
@@ -65,7 +64,6 @@ def test_missing_and_impossible_kernels(recorded):
     assert warnings[0].text.startswith("5 of 20 launches")
 
 
-@pytest.mark.xfail(strict=True, reason="the recorder drops cudaSetDevice and the per-thread handle")
 def test_the_simulator_emits_only_what_the_recorder_does(run, tmp_path):
     program = [
         *[("set_device", 0), ("create_stream", "a", True), ("create_event", "e"), ("copy", 9)],

@@ -1,9 +1,11 @@
 import os
+import subprocess
 
 import pytest
 
 from support.cli import GPUTAP, gputap, gputap_json, refusal
 from support.database import counts, databases, losses, notes, only_database, sql
+from support.paths import BUILT
 from support.target import attached, wait_for
 
 TRANSPOSE = "launch(b'_Z9transposePKfPf', 7)"
@@ -34,24 +36,29 @@ def test_an_idle_program_is_released_at_its_next_call(target, call, tmp_path):
     assert target.ask("is_sampling(), is_initialized()") == "(0, 0)"
 
 
-def test_after_a_graph_cupti_stays_dormant_and_says_so(target, tmp_path):
-    target.ask("begin_capture(7), launch(b'node', 7), end_capture(7), keep('replay(7)')")
-    for cycle in range(2):
-        with attached(target.pid, tmp_path / str(cycle), "--pc-sampling"):
-            target.ask("replay(7), replay(7)")
-        assert (
-            target.ask("is_initialized(), is_subscribed(), is_sampling(), kinds()")
-            == "(1, 0, 0, 0)"
-        )
-        path = only_database(tmp_path / str(cycle))
-        assert "dormant" in notes(path)
-        assert losses(path)["pc_samples_without_pc"] > 0
+def test_no_sequence_of_events_finalizes_under_a_hazard_or_leaves_cupti_unannounced():
+    walk = subprocess.run([BUILT / "cuda" / "walk_life_cycle"], capture_output=True, text=True)
+    assert walk.returncode == 0, walk.stdout
 
 
-def test_a_graph_whose_launch_was_not_seen_also_keeps_cupti_dormant(target, tmp_path):
-    with attached(target.pid, tmp_path):
-        target.ask("finish_replay(7), keep('synchronize(7, None)')")
-    assert "dormant" in notes(only_database(tmp_path))
+def test_a_capture_range_that_never_opens_leaves_no_subscriber(target, tmp_path):
+    target.ask("keep('synchronize(7, None)')")
+    with attached(target.pid, tmp_path, "--capture-range", "cudaProfilerApi"):
+        assert target.ask("is_subscribed()") == "1"
+    wait_for(lambda: target.ask("is_initialized()") == "0")
+
+
+def test_kernels_with_no_timestamps_are_counted_as_such(run):
+    path = run("launch(b'timed', 7), give_no_times(), launch(b'untimed', 7)")
+    assert counts(path, "kernels") == {"timed": 1}
+    assert losses(path)["untimed_gpu_work"] == 1
+
+
+def test_the_device_and_the_per_thread_stream_are_recorded(run):
+    path = run("set_device(1), launch_per_thread(b'k', 9)")
+    arguments = """SELECT r.name, a.value FROM regions r JOIN rocpd_arg a USING (event_id)
+        WHERE a.name IN ('device', 'stream') ORDER BY start"""
+    assert sql(path, arguments) == [("cudaSetDevice", "1"), ("cudaLaunchKernel", "0x2")]
 
 
 def test_cupti_is_not_finalized_under_another_thread_but_let_go(target, tmp_path):
@@ -76,7 +83,7 @@ def test_a_call_that_cupti_miscounts_keeps_it_dormant(target, is_start_reported,
         assert target.ask("is_initialized(), is_subscribed()") == "(1, 0)"
         path = only_database(tmp_path / cycle)
         assert counts(path, "kernels") == {"k": 1}
-        assert "under way as it was turned on" in notes(path)
+        assert "under way as its callback was enabled" in notes(path)
 
 
 def test_threads_wait_in_driver_calls_while_runtime_calls_are_turned_on(target, tmp_path):
@@ -126,7 +133,7 @@ def test_standby_loads_no_vendor_tool_until_an_attach(launch, tmp_path):
 
 
 def test_another_cupti_client_is_a_refusal(target, tmp_path):
-    target.ask("rival()")
+    target.ask("subscribe_other()")
     assert "another CUPTI client" in refusal("attach", target.pid, "-d", tmp_path / "out")
     assert list((tmp_path / "out").iterdir()) == []
 
@@ -138,12 +145,12 @@ def test_a_profiler_that_takes_the_records_is_reported_and_left_alone(target, tm
     assert target.ask("is_initialized(), is_subscribed(), kinds() > 0") == "(1, 0, True)"
 
 
-@pytest.mark.parametrize("binding", ["lazy", "now"])
+@pytest.mark.parametrize("binding", ["lazy", "now", "no_plt"])
 def test_a_profiler_that_subscribes_during_a_recording_is_given_cupti(target, binding, tmp_path):
-    target.ask(f"open_rival({binding!r})")
+    target.ask(f"open_other_subscriber({binding!r})")
     with attached(target.pid, tmp_path):
         target.ask("launch(b'before', 7)")
-        assert target.ask("rival_library.rival_subscribe(), kinds()") == "(0, 0)"
+        assert target.ask("other_subscriber.subscribe(), kinds()") == "(0, 0)"
         target.ask("launch(b'after', 7)")
     path = only_database(tmp_path)
     assert counts(path, "kernels") == {"before": 1}

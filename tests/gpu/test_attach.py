@@ -73,6 +73,7 @@ TURNS = {
         *(("chain", turns) for turns in TURNS),
         *((mode, "mixed") for mode in ("capture", "threads", "driver", "poll")),
         *((mode, "mixed") for mode in ("crowd", "sparse-crowd", "graph-crowd")),
+        *((mode, "mixed") for mode in ("graphs-poller", "graph-sparse-crowd")),
     ],
 )
 def test_toggling_changes_no_result(workloads, mode, turns, tmp_path):
@@ -98,7 +99,7 @@ def test_a_graph_loop_survives_with_all_its_kernels_recorded(workloads, tmp_path
         assert len(launches) == counts(path, "regions")["cudaGraphLaunch"]
         assert "launches_without_gpu_record" not in losses(path)
         assert losses(path)["pc_samples_without_pc"] > 0
-        assert "dormant" in notes(path)
+        assert "CUPTI" not in notes(path)
 
 
 def test_attach_resolves_a_triton_kernel_in_a_training_loop(train, tmp_path):

@@ -77,6 +77,13 @@ def test_cuda_profiler_start_and_stop_choose_what_is_recorded(workloads, tmp_pat
     assert counts(only_database(tmp_path), "kernels") == {COUNT: 10}
 
 
+def test_capture_ranges_around_a_graph_survive_the_restarts_in_their_pauses(workloads, tmp_path):
+    flags = ["--capture-range", "cudaProfilerApi", "--strict"]
+    gputap("run", "-d", tmp_path, *flags, "--", workloads, "graph-ranges", 3)
+    each = "SELECT count(*) FROM kernels GROUP BY stack_id"
+    assert sql(only_database(tmp_path), each) == [(64,)] * 3
+
+
 def test_a_killed_program_loses_at_most_a_second_of_gpu_work(workloads, tmp_path):
     with started(*GPUTAP, "run", "-q", "-d", tmp_path, "--", workloads, "backlog") as run:
         pid = int(run.read_line().split()[1])

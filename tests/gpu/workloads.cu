@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <chrono>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -36,6 +37,22 @@ std::atomic<bool> stopping;
 unsigned long long* total;
 cudaStream_t streams[16];
 cudaEvent_t events[16];
+
+double seconds() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+// Prints the rounds of each second, for benchmarks/gpu/cycles.py.
+void count_round() {
+  static double start = seconds();
+  static int rounds;
+  ++rounds;
+  if (const double elapsed = seconds() - start; elapsed >= 1) {
+    std::printf("rate %.2f\n", rounds / elapsed), std::fflush(stdout);
+    start = seconds();
+    rounds = 0;
+  }
+}
 
 void launch(int stream, int work = 2000) { count<<<256, 256, 0, streams[stream]>>>(total, work); }
 
@@ -97,10 +114,28 @@ int launch_and_poll() {
 
 // Returns the number of kernels.
 int run_round(const std::string& mode) {
-  if (mode == "graph" || mode == "graph-crowd") {
+  if (mode == "graph" || mode == "graph-crowd" || mode == "graph-sparse-crowd") {
     static const cudaGraphExec_t graph = capture(0);
     CHECK(cudaGraphLaunch(graph, streams[0]));
     return 64;
+  }
+  if (mode == "graphs-poller") {
+    static const cudaGraphExec_t graphs[] = {capture(0), capture(0), capture(0)};
+    for (const cudaGraphExec_t graph : graphs) CHECK(cudaGraphLaunch(graph, streams[0]));
+    CHECK(cudaEventRecord(events[15], streams[0]));
+    return 3 * 64;
+  }
+  if (mode == "graph-ranges") {
+    static const cudaGraphExec_t graph = capture(0);
+    CHECK(cudaProfilerStart());
+    CHECK(cudaGraphLaunch(graph, streams[0]));
+    CHECK(cudaProfilerStop());
+    int kernels = 64;
+    for (const double end = seconds() + 3; seconds() < end; kernels += 64) {
+      CHECK(cudaGraphLaunch(graph, streams[0]));
+      CHECK(cudaStreamSynchronize(streams[0]));
+    }
+    return kernels;
   }
   if (mode == "capture") {
     const cudaGraphExec_t graph = capture(500);
@@ -160,9 +195,15 @@ int main(int argc, char** argv) {
       launched += run_round(mode);
       CHECK(cudaDeviceSynchronize());
     }
+    if (mode == "graphs-poller") count_round();
     if (round > 0) continue;
+    if (mode == "graphs-poller")
+      crowd.emplace_back([] {
+        while (!stopping) cudaEventQuery(events[15]);
+      });
     for (int stream = 8; stream < 11 && mode.find("crowd") != mode.npos; ++stream)
-      crowd.emplace_back(wander, stream, mode == "sparse-crowd" ? 60'000 : 400, std::ref(launched));
+      crowd.emplace_back(wander, stream, mode.find("sparse") != mode.npos ? 60'000 : 400,
+                         std::ref(launched));
     std::printf("running %ld\n", syscall(SYS_gettid)), std::fflush(stdout);
   }
   stopping = true;

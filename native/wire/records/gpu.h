@@ -33,7 +33,8 @@ struct Stream {
   uint32_t context;
   uint32_t type;
   int32_t priority;
-  uint32_t vendor_id;  // of the call that created it, whose output is then its handle
+  uint32_t unused;
+  uint64_t vendor_id;  // of the call that created it, whose output is then its handle
 };
 
 // A graph node came from a captured call, or as a clone of `original`.

@@ -38,6 +38,7 @@ struct Call {
   static constexpr uint32_t kIsCaptured = 2;   // it went into a graph and ran nothing
   static constexpr uint32_t kHasResult = 4;
   static constexpr uint32_t kOutlastsPause = 8;  // it is recorded even while paused
+  static constexpr uint32_t kLaunchesGraph = 16;
   Header header;
   uint64_t id;  // becomes rocpd's stack_id
   uint64_t start;

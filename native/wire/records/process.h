@@ -78,6 +78,14 @@ struct Gate {
   uint64_t is_open;
 };
 
+// GPU calls and work were not recorded for this time, though the recording went on.
+struct Gap {
+  static constexpr uint16_t kKind = 10;
+  Header header;
+  uint64_t start;
+  uint64_t end;
+};
+
 // gputap held up a thread of the program, so what the GPU did meanwhile says nothing of it.
 struct Hold {
   static constexpr uint16_t kKind = 9;

@@ -4,6 +4,7 @@ import ctypes
 import enum
 import functools
 import os
+import time
 from collections.abc import Iterator, Mapping
 from ctypes import POINTER, byref, c_bool, c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p
 from pathlib import Path
@@ -13,6 +14,7 @@ from gputap.model import Loss, decode_text
 
 _BUFFER_BYTES = 4 << 20
 _VERSION_BYTES = 32
+_GPU_BYTES = 65
 
 
 class Word(enum.IntEnum):
@@ -65,6 +67,8 @@ def _library() -> ctypes.CDLL:
         ("channel_open_spans", None, (c_void_p, buffer)),
         ("channel_losses", None, (c_void_p, buffer)),
         ("channel_refusal", None, (c_void_p, buffer)),
+        ("channel_counter_request", c_uint32, (c_void_p, c_char_p)),
+        ("channel_answer_counter_request", None, (c_void_p, c_uint32, c_char_p, c_uint64)),
         ("channel_get", c_uint32, (c_void_p, c_uint32)),
         ("channel_set", None, (c_void_p, c_uint32, c_uint32)),
         ("channel_ring", c_uint32, (c_void_p,)),
@@ -142,6 +146,18 @@ class Channel:
     def losses(self) -> list[Loss]:
         parts = iter(decode_text(self._read("losses")).split("\0"))
         return [Loss(n, int(count), d) for n, count, d in zip(parts, parts, parts, strict=False)]
+
+    def counter_request(self) -> tuple[int, str] | None:
+        """The number of an unanswered request for a check of counters, and its GPU's UUID."""
+        gpu = ctypes.create_string_buffer(_GPU_BYTES)
+        number = self._library.gputap_channel_counter_request(self._handle, gpu)
+        return (number, decode_text(gpu.value)) if number else None
+
+    def answer_counter_request(self, number: int, refusal: str) -> None:
+        now = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+        self._library.gputap_channel_answer_counter_request(
+            self._handle, number, refusal.encode(errors="replace"), now
+        )
 
     def pthread_of(self, tid: int) -> int:
         return int(self._library.gputap_channel_pthread_of(self._handle, tid))

@@ -106,6 +106,9 @@ class RecordOptions:
     pc_sampling_interval: int | None = _flag(
         None, ROCPROFV3, "units between samples", _count, metavar="N"
     )
+    force_pc_sampling: bool = _flag(
+        False, WHAT, "sample even if gputap cannot check that the GPU's counters are free"
+    )
     cpu_sampling: float | None = _flag(
         None, WHAT, "sample each thread's stack this often", _rate, metavar="HZ"
     )
@@ -144,7 +147,8 @@ class RecordOptions:
                 raise UsageError(f"{option.name} is one of {', '.join(choices)}, not {value!r}")
         if values["pc_sampling"] is None:
             settings = [values[f"pc_sampling_{name}"] for name in _PC_SAMPLING_SETTINGS]
-            values["pc_sampling"] = any(setting is not None for setting in settings)
+            has_setting = any(setting is not None for setting in settings)
+            values["pc_sampling"] = has_setting or self.force_pc_sampling
         values["pc_sampling_mode"] = self.pc_sampling_mode or "continuous"
         values["delay"] = self.delay or 0.0
         self._check()

@@ -65,6 +65,8 @@ class Context:
         changes += [(time, is_open) for time, is_open in self.state.gates]
         since = self.start_ns if "start_paused" in self.facts.options else None
         found = [(start, end) for start, end in self.state.forgotten]
+        gaps = self.definitions.rows("Gap")
+        found += zip(gaps["start"].tolist(), gaps["end"].tolist(), strict=True)
         for time, is_open in sorted(changes):
             if is_open and since is not None:
                 found.append((since, time))

@@ -15,6 +15,7 @@ from gputap.ingest.cpu_samples import write_cpu_samples
 from gputap.ingest.devices import Devices
 from gputap.ingest.gpu_work import GpuWork
 from gputap.ingest.graph_costs import store_graph_costs
+from gputap.ingest.holds import write_holds
 from gputap.ingest.markers import Markers
 from gputap.ingest.metrics import Metrics
 from gputap.ingest.pc_samples import PcSamples
@@ -89,6 +90,7 @@ def write_spool(spool: Spool, writer: DatabaseWriter, progress: Progress | None 
     Metrics(context, devices).finish()
     devices.finish()
     write_cpu_samples(context, threads)
+    write_holds(context, threads)
     threads.finish()
     describe_process(context)
     begin("indexes")

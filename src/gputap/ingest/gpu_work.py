@@ -33,6 +33,7 @@ class GpuWork:
         self._writer = context.writer
         self._devices = devices
         self._launches = launches
+        self._has_graph_launches = launches.has_graph_launches
         self._captures = self._captured_nodes()
         self._dispatch_count = 0
         self._dispatches = [np.empty((2, 0), np.int64)]
@@ -175,6 +176,8 @@ class GpuWork:
 
     def _common(self, rows: Rows, category: str) -> tuple[Ints, dict[str, Ints]]:
         calls = self._launches.rows(rows["vendor_id"])
+        if category != "MEMORY_ALLOCATION" and self._has_graph_launches:
+            calls = self._check_graph_launches(rows, calls)
         self._launches.saw_work(calls)
         self._context.saw(rows["start"], rows["end"])
         events = self._writer.add_events(
@@ -190,9 +193,27 @@ class GpuWork:
             "event_id": events,
         }
 
+    def _check_graph_launches(self, rows: Rows, calls: Ints) -> Ints:
+        """Counts what CUPTI gets wrong about graphs, and returns the calls that can be trusted."""
+        is_node, from_graph_launch = rows["graph"] != 0, self._launches.is_graph_launch(calls)
+        self._writer.lose(
+            "conditional_graph_iterations",
+            int((from_graph_launch & ~is_node).sum()),
+            "CUPTI records a conditional node's body once a launch, however often it ran, if its"
+            " graph was instantiated before the recording",
+        )
+        is_misjoined = is_node & (calls >= 0) & ~from_graph_launch
+        self._writer.lose(
+            "graph_nodes_without_launch",
+            int(is_misjoined.sum()),
+            "CUPTI gave them the id of another call, as it can before 13.1 Update 1",
+        )
+        return np.where(is_misjoined, -1, calls)
+
     def _handles(self, rows: Rows, calls: Ints) -> Ints:
         # A graph's nodes run on streams of the driver's choice.
-        return np.where(rows["graph"] == 0, pick(self._launches.stream, calls), NULL)
+        is_node = (rows["graph"] != 0) | self._launches.is_graph_launch(calls)
+        return np.where(~is_node, pick(self._launches.stream, calls), NULL)
 
     def _add_graph_nodes(self, rows: Rows, events: Ints) -> None:
         in_graph = rows["graph"] != 0

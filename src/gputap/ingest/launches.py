@@ -1,6 +1,7 @@
 """Finds the call that issued a piece of GPU work, by the vendor's correlation id."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gputap._native.sqlite import Ints
 from gputap.model import NULL
@@ -18,10 +19,12 @@ class Launches:
         thread: Ints,
         stream: Ints,
         expects: Ints,
+        launches_graph: Ints,
     ) -> None:
         self._order = np.argsort(vendor_id, kind="stable")
         self._sorted = vendor_id[self._order]
         self.call_id, self.thread, self.stream = call_id, thread, stream
+        self._launches_graph = launches_graph
         self._outermost = np.arange(len(call_id))
         above = find_rows(call_id, parent)
         for _ in range(_DEEPEST_NESTING):
@@ -42,6 +45,14 @@ class Launches:
 
     def stack_ids(self, vendor_id: Ints, missing: int = NULL) -> Ints:
         return pick(self.call_id, self.rows(vendor_id), missing)
+
+    def is_graph_launch(self, rows: Ints) -> NDArray[np.bool_]:
+        """Only the CUDA back end says so."""
+        return np.equal(pick(self._launches_graph, rows), 1)
+
+    @property
+    def has_graph_launches(self) -> bool:
+        return bool(self._launches_graph.any())
 
     def saw_work(self, rows: Ints) -> None:
         self._awaits_work[rows[rows >= 0]] = False

@@ -1,9 +1,11 @@
 """Stores code objects, and resolves PC samples to kernels, instructions and source lines."""
 
 import hashlib
+import os
 import re
 from collections import defaultdict
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -21,6 +23,8 @@ from gputap.symbols.gpu.address_table import STRAY, AddressTable, Load
 from gputap.symbols.gpu.places import Instruction, Place
 from gputap.symbols.gpu.source_text import SourceFiles
 
+_LARGE_CODE_BYTES = 1 << 20
+
 
 class PcSamples:
     """A load's row in rocpd_info_code_object is its index plus one."""
@@ -33,6 +37,7 @@ class PcSamples:
         self._table = self._read_loads()
         self._places: dict[tuple[int, Place], int] = {}
         self._has_samples = False
+        self._disassembly_problems: set[str] = set()
 
     def add(self, records: Records) -> None:
         self._has_samples = self._has_samples or len(records.rows("PcSample")) > 0
@@ -43,11 +48,14 @@ class PcSamples:
         for records in self._context.segments() if self._has_samples else ():
             if len(rows := records.rows("PcSample")):
                 places = self._write_samples(rows, work)
-                for place, count in enumerate(np.bincount(places, rows["samples"]).tolist()):
-                    counts[place] += int(count)
+                for row, count in enumerate(np.bincount(places, rows["samples"]).tolist()):
+                    counts[row] += int(count)
         self._find_missing_cubins()
-        self._write_code_objects()
-        self._write_instructions(counts)
+        by_load: dict[int, dict[Place, int]] = defaultdict(dict)
+        for (load, place), row in self._places.items():
+            by_load[load][place] = row
+        self._write_code_objects(by_load.keys())
+        self._write_instructions(by_load, counts)
 
     def _read_loads(self) -> AddressTable:
         definitions, texts, table = self._context.definitions, self._context.texts, AddressTable()
@@ -111,13 +119,15 @@ class PcSamples:
                 path, load.image = found[load.code_object]
                 load.uri = f"file://{path}"
 
-    def _write_code_objects(self) -> None:
+    def _write_code_objects(self, sampled: Collection[int]) -> None:
         stored: dict[bytes, int] = {}
         for index, load in enumerate(self._table.loads):
-            if (image := self._table.image(index)) and image not in stored:
+            image = self._table.image(index)
+            # A library's cubins take tens of megabytes each.
+            is_wanted = image and (index in sampled or len(image) <= _LARGE_CODE_BYTES)
+            if image and is_wanted and image not in stored:
                 stored[image] = len(stored) + 1
-                digest = hashlib.sha256(image).hexdigest()
-                self._writer.insert("gputap_code", id=stored[image], sha256=digest, bytes=image)
+                self._write_code(stored[image], image)
             self._writer.insert(
                 "rocpd_info_code_object",
                 id=index + 1,
@@ -132,14 +142,25 @@ class PcSamples:
             code = stored.get(image or b"")
             self._writer.insert("gputap_code_load", id=index + 1, code_id=code, **times)
 
-    def _write_instructions(self, counts: dict[int, int]) -> None:
-        by_load: dict[int, dict[Place, int]] = defaultdict(dict)
-        for (load, place), row in self._places.items():
-            by_load[load][place] = row
+    def _write_code(self, row: int, image: bytes) -> None:
+        digest, compression = hashlib.sha256(image).hexdigest(), None
+        if len(image) > _LARGE_CODE_BYTES:
+            import cramjam
+
+            image, compression = bytes(cramjam.zstd.compress(image)), "zstd"
+        self._writer.insert(
+            "gputap_code", id=row, sha256=digest, bytes=image, compression=compression
+        )
+
+    def _write_instructions(
+        self, by_load: dict[int, dict[Place, int]], counts: dict[int, int]
+    ) -> None:
+        # The disassembler is a process of its own, and takes half a second for each code object.
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            results = list(pool.map(self._resolve, by_load.keys(), by_load.values()))
         files = SourceFiles()
         rows: list[dict[str, Scalar]] = []
-        for load, places in by_load.items():
-            resolved, lack = self._resolve(load, places)
+        for (load, places), (resolved, lack) in zip(by_load.items(), results, strict=True):
             for place, row in places.items():
                 if place not in resolved:
                     self._writer.lose("pc_samples_unresolved", counts[row], lack)
@@ -157,6 +178,8 @@ class PcSamples:
                     }
                 )
         self._writer.insert_rows("gputap_instruction", rows)
+        for problem in sorted(self._disassembly_problems):
+            self._writer.note("pc_sampling", problem)
         for name in sorted(files.changed):
             self._writer.note("pc_sampling", f"{name} changed since it was compiled: no text shown")
 
@@ -179,6 +202,6 @@ class PcSamples:
         except UnreadableCodeError as error:
             return {}, f"their code object cannot be read: {error}"
         if resolved.why_no_text:
-            self._writer.note("pc_sampling", resolved.why_no_text)
+            self._disassembly_problems.add(resolved.why_no_text)
         found = {asked[place]: instruction for place, instruction in resolved.instructions.items()}
         return found, "they lie in no function of their code object"

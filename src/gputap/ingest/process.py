@@ -4,7 +4,7 @@ import json
 import shlex
 
 from gputap.ingest.context import Context
-from gputap.model import RANK_VARIABLES, WORLD_SIZE_VARIABLES, first_number, format_duration
+from gputap.model import RANK_VARIABLES, WORLD_SIZE_VARIABLES, first_number
 from gputap.store.writer import Machine
 
 
@@ -33,13 +33,8 @@ def describe_process(context: Context) -> None:
     for tag, variables in (("rank", RANK_VARIABLES), ("world_size", WORLD_SIZE_VARIABLES)):
         if (number := first_number(facts.environment, variables)) is not None:
             writer.metadata[tag] = number
-    holds = [(row["start"], row["end"]) for row in context.definitions.rows("Hold").dicts()]
-    for spans, is_hold in ((context.pauses(), 0), (holds, 1)):
-        rows = [{"start": start, "end": end, "is_hold": is_hold} for start, end in spans]
-        writer.insert_rows("gputap_pause", rows)
-    if holds:
-        longest = format_duration(max(end - start for start, end in holds))
-        writer.note("overhead", f"gputap held the program up for at most {longest} at a time")
+    pauses = [{"start": start, "end": end, "is_hold": 0} for start, end in context.pauses()]
+    writer.insert_rows("gputap_pause", pauses)
 
     for name, count, detail in state.losses:
         writer.lose(name, count, detail)

@@ -51,7 +51,7 @@ class Collector:
         """After `finish`, those of `lose` that no spool could take."""
         self._ended = EndedProcesses(options.flight) if options.flight else None
         self._buffers = Buffers()
-        self._observers = start_observers(options)
+        self._observers = start_observers(options, say)
         self._closed_size = 0
         self._is_delayed = bool(options.delay)
         self._started_ns: int | None = None

@@ -4,10 +4,12 @@ import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from pathlib import Path, PurePosixPath
 
 from gputap import _native
 from gputap.capture.permissions.privileges import has_capability
+from gputap.capture.runtimes.cuda_counters import BUSY_FIX, Availability, CounterQuery, reserve
 from gputap.model import Check
 
 _DRIVER_PARAMETERS = Path("/proc/driver/nvidia/params")
@@ -48,6 +50,7 @@ def checks() -> list[Check]:
             "pip install 'gputap[cuda13]', or 'gputap[cuda12]' for a driver before 580",
         ),
         _check_sampling_permission(),
+        *_check_counters(cuptis),
     ]
 
 
@@ -67,6 +70,39 @@ def _check_driver() -> Check:
     return Check(
         "NVIDIA driver", True, f"{driver}, CUDA {cuda // 1000}.{cuda % 1000 // 10}; {gpus}"
     )
+
+
+def _check_counters(cuptis: Sequence[Path]) -> list[Check]:
+    checks = []
+    with closing(CounterQuery()) as query:
+        for index, gpu in enumerate(_gpu_uuids()):
+            found = Availability("busy", "by another gputap")
+            if reservation := reserve(gpu):
+                with reservation:
+                    found = query.ask(gpu, cuptis)
+            is_busy = found.state == "busy"
+            checks.append(
+                Check(
+                    f"counters of GPU {index}",
+                    found.state == "free",
+                    f"{found.state} ({found.cause})" if found.cause else found.state,
+                    BUSY_FIX if is_busy else "PC sampling needs this check, or --force-pc-sampling",
+                )
+            )
+    return checks
+
+
+def _gpu_uuids() -> list[str]:
+    import pynvml
+
+    try:
+        pynvml.nvmlInit()
+        handles = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
+        uuids = list(map(pynvml.nvmlDeviceGetUUID, handles))
+        pynvml.nvmlShutdown()
+    except pynvml.NVMLError:
+        return []
+    return uuids
 
 
 def _check_sampling_permission() -> Check:

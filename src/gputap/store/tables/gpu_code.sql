@@ -2,7 +2,8 @@
 CREATE TABLE gputap_code{suffix} (
     id INTEGER PRIMARY KEY,
     sha256 TEXT NOT NULL UNIQUE,
-    bytes BLOB NOT NULL
+    bytes BLOB NOT NULL,
+    compression TEXT -- zstd for one of over 1 MiB; else NULL
 );
 
 -- When each rocpd_info_code_object row was loaded.

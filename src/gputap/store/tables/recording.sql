@@ -22,7 +22,8 @@ CREATE TABLE gputap_note{suffix} (
 CREATE TABLE gputap_pause{suffix} (
     start INTEGER NOT NULL,
     "end" INTEGER NOT NULL,
-    is_hold INTEGER NOT NULL DEFAULT 0 -- it was recorded, but gputap held a thread up
+    is_hold INTEGER NOT NULL DEFAULT 0, -- it was recorded, but gputap held a thread up
+    tid INTEGER                         -- the rocpd_info_thread row that was held
 );
 
 -- More about each rocpd_info_thread row.

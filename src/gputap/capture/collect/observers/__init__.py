@@ -1,5 +1,6 @@
 """What watches a process from outside, with no agent."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 from gputap.capture.collect.tap import Tap
@@ -7,7 +8,7 @@ from gputap.capture.options import RecordOptions
 
 
 class Observer(Protocol):
-    """Works on a thread of its own, and writes files of its own into each process's spool.
+    """Works on a thread of its own, and may write files of its own into each process's spool.
 
     It writes as it goes, so that `recover` finds them. A step of ingest reads them.
     """
@@ -21,7 +22,7 @@ class Observer(Protocol):
     def close(self) -> None: ...
 
 
-def start_observers(options: RecordOptions) -> list[Observer]:
+def start_observers(options: RecordOptions, say: Callable[[str], None]) -> list[Observer]:
     observers: list[Observer] = []
     if options.metrics:
         from gputap.capture.collect.observers.metrics import MetricsObserver
@@ -31,4 +32,8 @@ def start_observers(options: RecordOptions) -> list[Observer]:
         from gputap.capture.collect.observers.cpu import CpuObserver
 
         observers.append(CpuObserver(options.cpu_sampling, options.flight, bool(options.delay)))
+    if options.pc_sampling:
+        from gputap.capture.collect.observers.counters import CounterObserver
+
+        observers.append(CounterObserver(options.force_pc_sampling, say))
     return observers

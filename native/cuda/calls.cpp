@@ -1,23 +1,34 @@
-#include "cuda/callbacks.h"
+#include "cuda/calls.h"
 
 #include <algorithm>
 
 #include "backends/captures.h"
+#include "cuda/activity.h"
+#include "cuda/api_call_gate.h"
 #include "cuda/code_objects.h"
+#include "cuda/controller.h"
+#include "cuda/correlation.h"
 #include "cuda/hold.h"
+#include "cuda/launching_threads.h"
 #include "cuda/plans.h"
-#include "cuda/traffic.h"
+#include "cuda/subscriber.h"
 #include "wire/records/gpu.h"
 
-namespace gputap::cuda::callbacks {
-
-Settings settings;
-
+namespace gputap::cuda::calls {
 namespace {
+
+using life_cycle::Event;
 
 constexpr auto kRelaxed = std::memory_order_relaxed;
 constexpr uint32_t kDeepest = 4;
-constexpr useconds_t kCallbackGraceUs = 5000;
+
+// What the callbacks read without the controller's lock.
+struct Settings {
+  // Only between a stop and the next start: just after cuptiSubscribe, ids can be stale.
+  std::atomic<bool> is_stopped{false};
+  std::atomic<bool> records_calls{false}, records_nested{false}, expects_work{false};
+  std::atomic<bool> samples_name_launches{false}, sets_up_at_launch{false};
+};
 
 struct OpenCall {
   const Plan* plan;
@@ -28,17 +39,29 @@ struct OpenCall {
 struct ThreadCalls {
   uint32_t subscription;  // an exit is missed if the subscription ends during the call
   uint32_t depth, runtime_calls;
-  bool made_node;
+  bool made_node, is_at_safe_point;
   OpenCall calls[kDeepest];
 };
 
 thread_local ThreadCalls this_thread;
-CUpti_SubscriberHandle subscriber;
+Settings settings;
+std::atomic<uint64_t> graph_launch_count;
 std::atomic<uint32_t> subscription;
-std::atomic<bool> knows_captures;
+std::atomic<bool> knows_captures, has_graphs;
 
 bool issues_work(const Plan& plan) {
   return plan.role == Plan::kLaunch || plan.role == Plan::kGraphLaunch;
+}
+
+bool submits(const Plan& plan) { return issues_work(plan) || plan.role == Plan::kTransfer; }
+
+void count_graph_launch() {
+  has_graphs.store(true, kRelaxed);
+  graph_launch_count.fetch_add(1, kRelaxed);
+}
+
+bool uses_graph(const Plan& plan) {
+  return plan.role == Plan::kGraphLaunch || plan.role == Plan::kGraphInstantiate;
 }
 
 bool is_sampled(const Plan& plan) {
@@ -52,10 +75,13 @@ Token begin_record(Plan& plan, const CUpti_CallbackData& data) {
   } record;
   wire::Call& call = record.call;
   call.header.size += read_inputs(plan, data.functionParams, call);
-  call.vendor_id = data.correlationId;
+  if (plan.per_thread_stream_word >= 0 && !record.words[plan.per_thread_stream_word])
+    record.words[plan.per_thread_stream_word] = uintptr_t(CU_STREAM_PER_THREAD);
+  call.vendor_id = correlation::unique(data.correlationId);
   call.signature = signature_of(plan);
   if (plan.role == Plan::kLaunch) call.kernel = intern(data.symbolName);
   if (issues_work(plan) && settings.expects_work.load(kRelaxed)) call.flags = call.kExpectsWork;
+  if (plan.role == Plan::kGraphLaunch) call.flags |= call.kLaunchesGraph;
   if (is_sampled(plan)) call.flags |= call.kOutlastsPause;
   return host->enter(&call);
 }
@@ -64,7 +90,7 @@ Token begin_record(Plan& plan, const CUpti_CallbackData& data) {
   host->lose("calls_without_exit", 1, "CUPTI reported no exit, so their ends are too late");
   for (uint32_t depth = std::min(thread.depth, kDeepest); depth--;)
     host->leave(thread.calls[depth].token);
-  traffic.leave(thread.calls[0].plan->role == Plan::kSynchronize);
+  gate.leave(thread.calls[0].plan->role == Plan::kSynchronize, false);
   thread.depth = 0;
 }
 
@@ -75,14 +101,17 @@ void on_enter(ThreadCalls& thread, Plan& plan, const CUpti_CallbackData& data) {
   if (depth >= kDeepest) return;
   if (depth == 0) {
     thread.made_node = false;
-    traffic.enter(plan.role == Plan::kSynchronize);
+    gate.enter(plan.role == Plan::kSynchronize);
   }
-  if (plan.role == Plan::kGraphLaunch || plan.role == Plan::kGraphInstantiate)
-    settings.saw_graph = true;
+  if (uses_graph(plan)) activity::see_graph();
+  if (plan.role == Plan::kGraphLaunch && depth == 0) count_graph_launch();
+  if (has_graphs.load(kRelaxed) && submits(plan)) launching_threads::note_launch();
+  if (settings.is_stopped.load(kRelaxed) && submits(plan) &&
+      !settings.samples_name_launches.load(kRelaxed))
+    correlation::add_unrecorded(data.correlationId);
   // The driver calls inside a runtime call repeat it, unless GPU work will name one of them.
-  const bool is_wanted = depth == 0 || settings.records_nested.load(kRelaxed) ||
-                         ((issues_work(plan) || plan.role == Plan::kTransfer) &&
-                          data.correlationId != thread.calls[0].correlation);
+  const bool is_wanted = (depth == 0 && !plan.is_noise) || settings.records_nested.load(kRelaxed) ||
+                         (submits(plan) && data.correlationId != thread.calls[0].correlation);
   const bool records = is_wanted && (settings.records_calls.load(kRelaxed) || is_sampled(plan));
   thread.calls[depth] = {&plan, records ? begin_record(plan, data) : 0, data.correlationId};
 }
@@ -104,6 +133,16 @@ void end_record(const Plan& plan, const CUpti_CallbackData& data, Token token, i
   host->leave(token);
 }
 
+[[gnu::cold]] void on_profiler_api(bool is_start) {
+  const char* range = host->option("capture_range");
+  if (!range || std::strcmp(range, "cudaProfilerApi") != 0) return;
+  if (!is_start && !host->is_recording())
+    host->note("capture_range",
+               "cudaProfilerStop came with no cudaProfilerStart that gputap saw, so a range may be "
+               "missing");
+  host->request_capture(is_start);
+}
+
 void on_exit(ThreadCalls& thread, const Plan& plan, const CUpti_CallbackData& data) {
   if (thread.depth > kDeepest) return void(--thread.depth);
   uint32_t depth = thread.depth;
@@ -117,33 +156,38 @@ void on_exit(ThreadCalls& thread, const Plan& plan, const CUpti_CallbackData& da
   if (const Token token = thread.calls[depth].token)
     end_record(plan, data, token, result, is_captured);
   thread.depth = depth;
+  // Activity may have been enabled since its entry.
+  if (uses_graph(plan)) activity::see_graph();
   if (depth) return;
 
-  traffic.leave(plan.role == Plan::kSynchronize);
+  gate.leave(plan.role == Plan::kSynchronize, submits(plan));
   if (plan.role == Plan::kProfilerStart || plan.role == Plan::kProfilerStop)
-    host->request_capture(plan.role == Plan::kProfilerStart);
+    on_profiler_api(plan.role == Plan::kProfilerStart);
   // After a late attach, only work that really runs shows that this thread captures nothing.
   if (issues_work(plan) && !is_captured && !result && !knows_captures.load(kRelaxed))
     knows_captures = true;
-  if (settings.has_errand.load(kRelaxed) && !result && !captures::any() &&
-      ((issues_work(plan) && knows_captures) || plan.role == Plan::kSynchronize))
-    on_safe_point(data.context);
+  if (controller::safe_point_requested.load(kRelaxed) && !result && !captures::any() &&
+      ((issues_work(plan) && knows_captures) || plan.role == Plan::kSynchronize)) {
+    thread.is_at_safe_point = true;
+    controller::on_safe_point(data.context);
+    thread.is_at_safe_point = false;
+  }
 }
 
 void check_count(ThreadCalls& thread, CUpti_CallbackId id, bool is_enter) {
   if (is_enter) {
     ++thread.runtime_calls;
-    if (reporting::is_turning_on.load(kRelaxed)) reporting::check_start(id);
+    if (subscriber::is_enabling_runtime_callbacks.load(kRelaxed)) subscriber::check_entry(id);
   } else if (thread.runtime_calls) {
     --thread.runtime_calls;
   } else {
-    reporting::may_be_miscounted = true;
+    controller::observe(Event::kCallMiscounted);
   }
 }
 
 void on_graph_node(const CUpti_GraphData& data, bool is_clone) {
   ThreadCalls& thread = this_thread;
-  settings.saw_graph = true;
+  activity::see_graph();
   auto record = wire::make<wire::GraphNode>();
   if (is_clone) {
     cupti.GetGraphNodeId(data.originalNode, &record.original);
@@ -151,7 +195,7 @@ void on_graph_node(const CUpti_GraphData& data, bool is_clone) {
     const Plan* plan = thread.depth ? thread.calls[0].plan : nullptr;
     if (!plan || (plan->role != Plan::kLaunch && plan->role != Plan::kTransfer)) return;
     thread.made_node = true;
-    record.vendor_id = thread.calls[0].correlation;
+    record.vendor_id = correlation::unique(thread.calls[0].correlation);
   }
   if (cupti.GetGraphNodeId(data.node, &record.node) == CUPTI_SUCCESS) host->emit(&record.header);
 }
@@ -164,13 +208,13 @@ void on_graph_node(const CUpti_GraphData& data, bool is_clone) {
       knows_captures = true;
       return;
     case CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING:
-      return on_context_end(data.context);
+      return controller::on_context_end(data.context);
     case CUPTI_CBID_RESOURCE_MODULE_LOADED:
       return code_objects::add(data.context, *module, true);
     case CUPTI_CBID_RESOURCE_MODULE_PROFILED:
       return code_objects::add(data.context, *module, false);
     case CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING:
-      on_module_end();
+      controller::on_module_end();
       return code_objects::remove(*module);
     case CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED:
       return on_graph_node(*graph, false);
@@ -179,98 +223,77 @@ void on_graph_node(const CUpti_GraphData& data, bool is_clone) {
   }
 }
 
-void dispatch(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* raw) try {
-  if (domain == CUPTI_CB_DOMAIN_RESOURCE)
-    return on_resource(id, *static_cast<const CUpti_ResourceData*>(raw));
-  if (domain == CUPTI_CB_DOMAIN_STATE)
-    return on_fatal_error(static_cast<const CUpti_StateData*>(raw)->notification.message);
+void on_api_call(CUpti_CallbackDomain domain, CUpti_CallbackId id, const CUpti_CallbackData& data) {
   ThreadCalls& thread = this_thread;
   if (const uint32_t current = subscription.load(kRelaxed); thread.subscription != current) {
-    thread = {current, 0, 0, false, {}};
-    traffic.add_thread();
+    thread = {current, 0, 0, false, false, {}};
+    gate.add_thread();
   }
-  const auto& data = *static_cast<const CUpti_CallbackData*>(raw);
+  if (thread.is_at_safe_point) return;  // The call is our own.
   const bool is_enter = data.callbackSite == CUPTI_API_ENTER;
   if (domain == CUPTI_CB_DOMAIN_RUNTIME_API) check_count(thread, id, is_enter);
   Plan& plan = plan_of(domain, id);
-  if (plan.is_noise && !settings.records_nested.load(kRelaxed))
-    traffic.pass();
-  else if (is_enter)
+  if (is_enter)
     on_enter(thread, plan, data);
   else
     on_exit(thread, plan, data);
-} catch (const std::exception& error) {
-  host->lose("failed_callbacks", 1, error.what());
+}
+
+void on_fatal_error(const CUpti_StateData& data) {
+  controller::observe(Event::kFatalError);
+  const char* message = data.notification.message;
+  host->lose("cupti_failed", 1, message ? message : "it gave no reason");
+}
+
+std::string start(bool) {
+  correlation::resume();
+  settings.expects_work = host->option("kernels") != nullptr;
+  settings.records_nested = host->option("all_calls") != nullptr;
+  settings.records_calls = host->option("api") != nullptr;
+  settings.is_stopped = false;
+  return {};
+}
+
+void stop() {
+  settings.is_stopped = true;
+  settings.records_calls = false;
+}
+
+void reset() {
+  settings.is_stopped = settings.records_calls = false;
+  graph_launch_count = 0;
+  correlation::after_finalize();
 }
 
 }  // namespace
 
-std::string subscribe() {
-  if (subscriber) return {};
+const Collector kCollector = {start, stop, [] {}, reset};
+
+void callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) try {
+  if (domain == CUPTI_CB_DOMAIN_RESOURCE)
+    on_resource(id, *static_cast<const CUpti_ResourceData*>(data));
+  else if (domain == CUPTI_CB_DOMAIN_STATE)
+    on_fatal_error(*static_cast<const CUpti_StateData*>(data));
+  else
+    on_api_call(domain, id, *static_cast<const CUpti_CallbackData*>(data));
+} catch (const std::exception& error) {
+  this_thread.is_at_safe_point = false;
+  host->lose("failed_callbacks", 1, error.what());
+}
+
+void begin_subscription() {
   ++subscription;
-  traffic.reset();
+  gate.reset();
   knows_captures = false;
   captures::forget();
-  char holder[128] = "";
-  // The size as of 13.0, which later releases take too.
-  CUpti_SubscriberParams names{offsetof(CUpti_SubscriberParams, allowMultipleSubscribers),
-                               "gputap",
-                               holder,
-                               sizeof holder - 1,
-                               0,
-                               {}};
-  CUpti_SubscriberHandle made = nullptr;
-  const CUptiResult result = cupti.Subscribe_v2
-                                 ? cupti.Subscribe_v2(&made, dispatch, nullptr, &names)
-                                 : cupti.Subscribe(&made, dispatch, nullptr);
-  if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)
-    return "another CUPTI client holds it (" +
-           std::string(*holder ? holder : "such as Nsight, cuda-gdb or a framework's profiler") +
-           "). torch.profiler keeps it after use, unless the program has TEARDOWN_CUPTI=1";
-  if (result == CUPTI_ERROR_NOT_INITIALIZED)
-    return "CUPTI does not start (" + explain(result) + "); it may be newer than the driver";
-  if (result != CUPTI_SUCCESS) return "CUPTI refuses a subscriber: " + explain(result);
-  subscriber = made;
-  return {};
 }
 
-void choose(reporting::Choice calls) {
-  reporting::turn_on(subscriber, calls);
-  for (const CUpti_CallbackId id :
-       {CUPTI_CBID_RESOURCE_CONTEXT_CREATED, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
-        CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED})
-    cupti.EnableCallback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id);
-  cupti.EnableCallback(1, subscriber, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR);
-}
+void expect_no_work() { settings.expects_work = false; }
 
-void follow_loads(bool on) {
-  for (const CUpti_CallbackId id :
-       {CUPTI_CBID_RESOURCE_MODULE_LOADED, CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING})
-    cupti.EnableCallback(on, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id);
-}
+void record_sampled_launches(bool on) { settings.samples_name_launches = on; }
 
-void follow_launched_modules(bool on) {
-  cupti.EnableCallback(on, subscriber, CUPTI_CB_DOMAIN_RESOURCE,
-                       CUPTI_CBID_RESOURCE_MODULE_PROFILED);
-}
+void blame_next_launch_on_sampling() { settings.sets_up_at_launch = true; }
 
-void mute() { cupti.EnableAllDomains(0, subscriber); }
+uint64_t graph_launches() { return graph_launch_count; }
 
-void unsubscribe() {
-  if (!subscriber) return;
-  reporting::turn_off_noise(subscriber);
-  // CUPTI frees the subscriber at once, even under a thread that is about to call it.
-  mute();
-  usleep(kCallbackGraceUs);
-  cupti.Unsubscribe(subscriber);
-  forget_subscription();
-}
-
-void forget_subscription() {
-  subscriber = nullptr;
-  reporting::forget();
-}
-
-bool is_subscribed() { return subscriber; }
-
-}  // namespace gputap::cuda::callbacks
+}  // namespace gputap::cuda::calls

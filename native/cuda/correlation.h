@@ -1,0 +1,24 @@
+// Makes CUPTI's correlation ids unique within a recording, and knows those of unrecorded calls.
+//
+// Activity can stay enabled while nothing is recorded, so its records are filtered by their call.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace gputap::cuda::correlation {
+
+// CUPTI's ids start again after cuptiFinalize, so the high half counts those in this recording.
+inline std::atomic<uint64_t> epoch;
+
+inline uint64_t unique(uint64_t id) { return id ? epoch.load(std::memory_order_relaxed) + id : 0; }
+
+// Any thread may call these two.
+void add_unrecorded(uint32_t id);
+bool is_unrecorded(uint32_t id);
+
+// Calls are recorded from now on.
+void resume();
+void after_finalize();
+
+}  // namespace gputap::cuda::correlation
