@@ -1,11 +1,26 @@
 #include "backends/call_plan.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 
 namespace gputap::backends {
 namespace {
 
 constexpr size_t kLongestText = 4096;
+
+struct RolePattern {
+  const char* pattern;
+  CallPlan::Role role;
+};
+
+// Made from gputap/runtime_calls.py.
+#include "roles.inc"
+
+template <class Names>
+bool is_one_of(std::string_view name, const Names& names) {
+  return std::find(std::begin(names), std::end(names), name) != std::end(names);
+}
 
 std::string enum_template(const EnumValue* values) {
   std::string text;
@@ -79,18 +94,10 @@ std::vector<CallPlan::PlainWord> plain_words_of(const Field* field) {
 }  // namespace
 
 CallPlan::Role role_of(std::string_view name) {
-  if (starts(name, "Launch"))
-    return starts(name, "LaunchHost") ? CallPlan::kOther : CallPlan::kLaunch;
-  if (starts(name, "Memcpy") || starts(name, "Memset")) return CallPlan::kTransfer;
-  if (name.find("Synchronize") != name.npos) return CallPlan::kSynchronize;
-  if (name == "GraphLaunch") return CallPlan::kGraphLaunch;
-  if (starts(name, "GraphInstantiate") || name == "GraphUpload") return CallPlan::kGraphInstantiate;
-  if (starts(name, "StreamBeginCapture")) return CallPlan::kBeginCapture;
-  if (name == "StreamEndCapture") return CallPlan::kEndCapture;
-  if (starts(name, "EventRecord")) return CallPlan::kEventRecord;
-  if (name == "StreamWaitEvent") return CallPlan::kStreamWait;
-  if (name == "ProfilerStart") return CallPlan::kProfilerStart;
-  return name == "ProfilerStop" ? CallPlan::kProfilerStop : CallPlan::kOther;
+  const std::string text(name);
+  for (const auto& [pattern, role] : kRoles)
+    if (fnmatch(pattern, text.c_str(), 0) == 0) return role;
+  return CallPlan::kOther;
 }
 
 void set_fields(CallPlan& plan, const Field* fields) {
@@ -98,8 +105,8 @@ void set_fields(CallPlan& plan, const Field* fields) {
   plan.plain_words = plain_words_of(fields);
   for (const Field* field = plan.fields; field->name; ++field) {
     const std::string_view name = field->name;
-    if (name == "stream" || name == "hStream") plan.stream = field;
-    if (name == "event" || name == "hEvent") plan.event = field;
+    if (is_one_of(name, kStreamNames)) plan.stream = field;
+    if (is_one_of(name, kEventNames)) plan.event = field;
     plan.has_outputs |= field->place == Field::kOutput;
   }
 }

@@ -43,9 +43,7 @@ def test_whatif_predicts_the_gain_of_tf32_in_a_job_with_a_pinning_loader(job, tm
     answer = gputap_json("whatif", before, "--speedup", f"kernel:{GEMMS}={factor:.4f}")
     predicted = answer["untraced_baseline_ns"] / answer["untraced_predicted_ns"]
     measured = before_s / after_s
-    print(
-        f"{before_s=:.4f} {after_s=:.4f} {factor=:.2f} {predicted=:.3f} {measured=:.3f}"
-    )
+    print(f"{before_s=:.4f} {after_s=:.4f} {factor=:.2f} {predicted=:.3f} {measured=:.3f}")
     assert measured > 1.2
     assert predicted == pytest.approx(measured, rel=0.1)
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from gputap.analysis.graph import Graph
 from gputap.analysis.graph.edges import Link
-from gputap.analysis.graph.roles import LAUNCHES
 from gputap.analysis.graph.search import groups
 from gputap.analysis.graph.spans import Spans
 from gputap.analysis.graph.timing import Timing
 from gputap.model import format_duration
+from gputap.runtime_calls import LAUNCHES
 from gputap.symbols.short_names import short_name
 
 # A few launches fail, or run nothing.

@@ -13,7 +13,6 @@ from gputap._native.sqlite import Ints
 from gputap.analysis.checks import Checks, TraceWarning
 from gputap.analysis.graph.calls import split_regions
 from gputap.analysis.graph.edges import FINISH, IN_CALL, Link
-from gputap.analysis.graph.roles import COPIES
 from gputap.analysis.graph.search import groups, joined, run_ends, run_starts, sums
 from gputap.analysis.graph.spans import split_by_range
 from gputap.analysis.graph.timing import Timing
@@ -21,6 +20,7 @@ from gputap.analysis.graph.windows import windows
 from gputap.errors import TraceError
 from gputap.model import Note
 from gputap.result import Result
+from gputap.runtime_calls import COPIES
 from gputap.store.columns import Events, pick
 from gputap.store.reader import ProcessTrace
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from gputap.analysis.checks import Checks, TraceWarning
 from gputap.analysis.critical_path import parts_of, step_columns
-from gputap.analysis.graph.roles import Role
 from gputap.analysis.graph.search import sums
 from gputap.analysis.graph.timing import Timing
 from gputap.analysis.graph.windows import windows
@@ -15,6 +14,7 @@ from gputap.analysis.speedups import HOST, Replayer, Speedup
 from gputap.errors import TraceError
 from gputap.model import Note, is_collective_kernel
 from gputap.result import Result
+from gputap.runtime_calls import Role
 from gputap.store.reader import ProcessTrace
 
 _RANKED_FACTOR = 2.0

@@ -11,11 +11,12 @@ from gputap.ingest.signatures import Signature, Signatures
 from gputap.ingest.spans import OPEN
 from gputap.ingest.threads import Threads
 from gputap.model import NULL
+from gputap.runtime_calls import CREATED_STREAM, STREAM
 from gputap.spool.records import Rows
 from gputap.store.columns import map_rows
 from gputap.symbols.demangle import demangle
 
-_STREAM_PARAMETERS = ("stream", "hStream", "pStream", "phStream")
+_STREAM_PARAMETERS = {*STREAM, *CREATED_STREAM}
 
 
 class Calls:

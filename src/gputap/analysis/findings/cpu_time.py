@@ -9,10 +9,10 @@ import numpy as np
 
 from gputap._native.sqlite import Ints
 from gputap.analysis.graph import Graph
-from gputap.analysis.graph.roles import HOST_SYNCS
 from gputap.analysis.graph.search import Mask, groups, sums
 from gputap.analysis.graph.spans import Spans, split_by_range
 from gputap.model import MARKER_CATEGORY
+from gputap.runtime_calls import HOST_SYNCS
 from gputap.store.columns import Events, map_rows
 
 _NUMBERING = re.compile(r"(?<=.)[ _#]+\d+$")

@@ -12,8 +12,8 @@ from gputap.analysis.findings import WORTHWHILE_SHARE, Finding, Kind
 from gputap.analysis.findings.context import Context
 from gputap.analysis.findings.cpu_time import CpuTime, Delays, largest, named_sums, python_lines
 from gputap.analysis.graph import Graph
-from gputap.analysis.graph.roles import HOST_SYNCS, Role
 from gputap.analysis.graph.search import Mask, sums
+from gputap.runtime_calls import HOST_SYNCS, Role
 from gputap.store.columns import pick
 
 _MANY, _SEVERAL = 20, 3

@@ -25,13 +25,13 @@ from gputap.analysis.graph.implicit_waits import (
     spin_waits,
 )
 from gputap.analysis.graph.overhead import Overhead
-from gputap.analysis.graph.roles import COPIES, Role
 from gputap.analysis.graph.search import Mask
 from gputap.analysis.graph.spans import Spans
 from gputap.analysis.graph.streams import Streams
 from gputap.analysis.graph.threads import polling_threads, previous_calls
 from gputap.analysis.graph.work import Completions, read_work
 from gputap.model import MARKER_CATEGORY, NULL
+from gputap.runtime_calls import COPIES, Role
 from gputap.store.columns import Regions, pick
 from gputap.store.reader import ProcessTrace
 

@@ -10,9 +10,9 @@ from gputap._native.sqlite import Ints
 from gputap.analysis.graph import Graph
 from gputap.analysis.graph.events import Evidence
 from gputap.analysis.graph.implicit_waits import ImplicitWaits
-from gputap.analysis.graph.roles import Role
 from gputap.analysis.graph.search import Mask, joined
 from gputap.model import NULL
+from gputap.runtime_calls import Role
 from gputap.store.columns import pick
 
 # A synchronization that has nothing to wait for returns sooner than this.

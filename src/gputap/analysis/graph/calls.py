@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from gputap._native.sqlite import Ints
-from gputap.analysis.graph.roles import NULL_STREAM, PER_THREAD_STREAM, Role, signature_of
 from gputap.analysis.graph.search import Mask, run_starts, runs
 from gputap.model import NULL, SAMPLING_CATEGORIES
+from gputap.runtime_calls import NULL_STREAM, PER_THREAD_STREAM, Role, signature_of
 from gputap.store.columns import Regions, find_rows, look_up, pick
 from gputap.store.reader import ProcessTrace
 
@@ -165,12 +165,12 @@ def _thread_bounds(calls: Regions, ranges: Regions) -> tuple[Ints, Ints, Ints]:
 def _read_arguments(process: ProcessTrace, calls: Calls, among: Ints | None) -> None:
     codes = np.flatnonzero(np.bincount(calls.name)).tolist()
     signatures = {code: signature_of(process.names[code]) for code in codes}
-    names = sorted({name for s in signatures.values() for names in s[1:] for name in names})
+    names = sorted({name for s in signatures.values() for names in s.arguments for name in names})
     if not names:
         return
     plays = np.full((len(process.names), len(names)), -1, np.int8)
     for code, signature in signatures.items():
-        for index, spellings in enumerate(signature[1:]):
+        for index, spellings in enumerate(signature.arguments):
             plays[code, [names.index(name) for name in spellings]] = index
     events, parameters, values = [], [], []
     for event, name, given in process.arguments(names, among):

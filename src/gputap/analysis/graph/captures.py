@@ -4,8 +4,8 @@ import numpy as np
 
 from gputap._native.sqlite import Ints
 from gputap.analysis.graph.calls import Calls
-from gputap.analysis.graph.roles import Role
 from gputap.model import NULL
+from gputap.runtime_calls import Role
 from gputap.store.columns import find_rows
 from gputap.store.reader import ProcessTrace
 

@@ -4,10 +4,10 @@ import numpy as np
 
 from gputap._native.sqlite import Ints
 from gputap.analysis.graph.calls import Calls
-from gputap.analysis.graph.roles import PER_THREAD_STREAM, Role
 from gputap.analysis.graph.search import groups, last_before, nearest, numbered
 from gputap.analysis.graph.work import GpuWork
 from gputap.model import NULL
+from gputap.runtime_calls import PER_THREAD_STREAM, Role
 from gputap.store.columns import look_up, pick
 from gputap.store.reader import ProcessTrace
 

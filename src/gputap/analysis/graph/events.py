@@ -7,9 +7,9 @@ import numpy as np
 
 from gputap._native.sqlite import Ints, Kind
 from gputap.analysis.graph.calls import Calls
-from gputap.analysis.graph.roles import HOST_SYNCS, Role
 from gputap.analysis.graph.search import Mask, last_before, numbered
 from gputap.model import NULL
+from gputap.runtime_calls import HOST_SYNCS, Role
 from gputap.store.columns import look_up, pick
 from gputap.store.reader import ProcessTrace
 

@@ -6,7 +6,6 @@ from gputap._native.sqlite import Ints
 from gputap.analysis.graph.calls import Calls
 from gputap.analysis.graph.edges import Edges, Link, Nodes
 from gputap.analysis.graph.events import record_calls
-from gputap.analysis.graph.roles import Role
 from gputap.analysis.graph.search import (
     Mask,
     first_after,
@@ -19,6 +18,7 @@ from gputap.analysis.graph.streams import Streams
 from gputap.analysis.graph.submissions import submit_calls, submit_work, turn_of
 from gputap.analysis.graph.work import GpuWork
 from gputap.model import NULL
+from gputap.runtime_calls import Role
 from gputap.store.columns import pick
 
 # An ordering that the times break by more than this does not hold.

@@ -9,8 +9,8 @@ from gputap._native.sqlite import Ints
 from gputap.analysis.graph import Graph
 from gputap.analysis.graph.edges import Edges, Link
 from gputap.analysis.graph.events import Evidence
-from gputap.analysis.graph.roles import HOST_SYNCS, Role
 from gputap.analysis.graph.search import Mask, last_before
+from gputap.runtime_calls import HOST_SYNCS, Role
 from gputap.store.columns import pick
 
 _UNEXPLAINED_NS = 50_000

@@ -6,10 +6,10 @@ from gputap._native.sqlite import Ints
 from gputap.analysis.graph import Graph
 from gputap.analysis.graph.edges import Edges, Link
 from gputap.analysis.graph.handoffs import find_handoffs
-from gputap.analysis.graph.roles import COPIES, Role
 from gputap.analysis.graph.search import Mask, first_after
 from gputap.analysis.graph.threads import background_threads, is_main_thread
 from gputap.model import NULL
+from gputap.runtime_calls import COPIES, Role
 from gputap.store.columns import pick
 
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from gputap._native.sqlite import Ints
 from gputap.analysis.graph.calls import Calls
-from gputap.analysis.graph.roles import Role
 from gputap.analysis.graph.search import Mask, groups, run_ends, run_starts
 from gputap.analysis.graph.submissions import Submissions
 from gputap.analysis.graph.work import Completions, GpuWork
+from gputap.runtime_calls import Role
 from gputap.store.columns import Regions, find_rows, pick
 
 # The runtimes let about a thousand launches queue up, and then block the next.

@@ -11,11 +11,11 @@ import numpy as np
 
 from gputap._native.sqlite import Ints
 from gputap.analysis.graph.calls import Calls
-from gputap.analysis.graph.roles import Role
 from gputap.analysis.graph.search import Mask, groups
 from gputap.analysis.graph.spans import Spans
 from gputap.analysis.graph.work import GpuWork
 from gputap.model import NULL
+from gputap.runtime_calls import Role
 from gputap.store.columns import Regions, look_up, pick
 from gputap.store.reader import ProcessTrace
 

@@ -10,15 +10,15 @@ from gputap._native.sqlite import Ints
 from gputap.analysis.graph.calls import Calls
 from gputap.analysis.graph.devices import current_devices
 from gputap.analysis.graph.events import SyncRecords
-from gputap.analysis.graph.roles import (
+from gputap.analysis.graph.search import Mask, last_before, nearest, numbered
+from gputap.analysis.graph.work import GpuWork
+from gputap.model import NULL
+from gputap.runtime_calls import (
     LEGACY_STREAM,
     NON_BLOCKING_FLAG,
     PER_THREAD_STREAM,
     Role,
 )
-from gputap.analysis.graph.search import Mask, last_before, nearest, numbered
-from gputap.analysis.graph.work import GpuWork
-from gputap.model import NULL
 from gputap.store.columns import distinct_rows, look_up, pick
 from gputap.store.reader import ProcessTrace
 

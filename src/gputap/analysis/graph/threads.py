@@ -8,10 +8,10 @@ import numpy as np
 
 from gputap._native.sqlite import Ints
 from gputap.analysis.graph.calls import Calls, roles_by_name
-from gputap.analysis.graph.roles import COPIES, HOST_SYNCS, LAUNCHES, Role
 from gputap.analysis.graph.search import Mask, run_ends
 from gputap.analysis.graph.work import GpuWork
 from gputap.model import NULL
+from gputap.runtime_calls import COPIES, HOST_SYNCS, LAUNCHES, Role
 from gputap.store.columns import Regions
 from gputap.store.reader import ProcessTrace
 

@@ -17,10 +17,10 @@ from gputap.analysis.graph.edges import FINISH, ON_HOST, ORIGIN, Edges, Link
 from gputap.analysis.graph.guesses import Guesses
 from gputap.analysis.graph.host_order import HostOrder
 from gputap.analysis.graph.lags import find_lags
-from gputap.analysis.graph.roles import LAUNCHES
 from gputap.analysis.graph.search import run_ends
 from gputap.analysis.graph.spans import covered_by
 from gputap.model import NULL
+from gputap.runtime_calls import LAUNCHES
 from gputap.store.columns import pick
 
 _BACKLOG = 8

@@ -13,10 +13,10 @@ import numpy as np
 
 from gputap.analysis.graph import Graph
 from gputap.analysis.graph.calls import CALL_CATEGORIES, roles_by_name
-from gputap.analysis.graph.roles import Role
 from gputap.analysis.graph.search import Mask, joined, run_ends
 from gputap.analysis.graph.timing import Timing
 from gputap.progress import progress
+from gputap.runtime_calls import Role
 from gputap.store.columns import Copies, Kernels, Regions
 from gputap.store.reader import ProcessTrace
 

@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from gputap.analysis.graph.calls import read_calls, split_regions
-from gputap.analysis.graph.roles import LEGACY_STREAM, NULL_STREAM, PER_THREAD_STREAM, Role
 from gputap.hangs.gpu.report import BlockedCall, Pending
 from gputap.hangs.results import PendingWork, WorkKind
 from gputap.model import NULL, format_duration
+from gputap.runtime_calls import LEGACY_STREAM, NULL_STREAM, PER_THREAD_STREAM, Role
 from gputap.store.columns import look_up
 from gputap.store.kernel_names import truncate
 from gputap.store.reader import ProcessTrace
