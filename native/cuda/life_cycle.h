@@ -1,5 +1,5 @@
 // The state machine of our use of CUPTI. It calls nothing: controller.cpp performs its actions.
-// docs/cupti.md has the diagram, and the measurement behind each rule.
+// docs/design-cuda.md has the diagram, and the measurement behind each rule.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-"""Kernels, copies, allocations and synchronisation, each joined to the call that issued it."""
+"""Kernels, copies, allocations and synchronization, each joined to the call that issued it."""
 
 import numpy as np
 
@@ -56,7 +56,7 @@ class GpuWork:
             self._writer.lose(
                 "launches_without_gpu_record",
                 self._launches.without_work,
-                "their work had not ended, or was not handed over, when the recording ended",
+                "their work had not ended, or was not delivered, when the recording ended",
             )
 
     def dispatch_ids(self, vendor_id: Ints) -> Ints:

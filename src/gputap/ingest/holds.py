@@ -13,4 +13,4 @@ def write_holds(context: Context, threads: Threads) -> None:
     thread = threads.rows(holds["thread"])
     context.writer.insert("gputap_pause", start=start, end=end, is_hold=1, tid=thread)
     longest = format_duration(int((end - start).max()))
-    context.writer.note("overhead", f"gputap held the program up for at most {longest} at a time")
+    context.writer.note("overhead", f"gputap paused the program for at most {longest} at a time")

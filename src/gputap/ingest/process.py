@@ -10,12 +10,12 @@ from gputap.store.writer import Machine
 
 def describe_process(context: Context) -> None:
     writer, facts, state = context.writer, context.facts, context.state
-    told = next(iter(context.definitions.rows("ProcessStart").dicts()), {})
-    command = facts.command or context.texts[told.get("command", 0)].split("\0")[:-1]
+    reported = next(iter(context.definitions.rows("ProcessStart").dicts()), {})
+    command = facts.command or context.texts[reported.get("command", 0)].split("\0")[:-1]
     writer.describe_process(
         Machine(**facts.machine),
-        told.get("pid", facts.pid),
-        ppid=told.get("ppid", facts.ppid),
+        reported.get("pid", facts.pid),
+        ppid=reported.get("ppid", facts.ppid),
         init=context.start_ns,
         start=context.start_ns,
         end=context.end_ns,

@@ -60,7 +60,7 @@ class Threads:
         return found
 
     def saw_life(self, tid: int, start: int | None, end: int | None, name: str | None) -> None:
-        """The kernel's own word on a thread, which a poll may have missed."""
+        """What the kernel reported of a thread, which a poll may have missed."""
         known = self._alive(tid, start or 0, _NEVER if end is None else end)
         thread = known or self._new(tid)
         if start is not None and not thread.is_start_seen:
