@@ -11,9 +11,9 @@ extern const Collector kCollector;
 
 bool wants_sync_records();
 void disable(bool has_traced_graph);
-// Flushes, and says whether all traced work has ended and been handed over.
+// Flushes, and says whether all traced work has ended and been delivered.
 bool is_drained();
-// Hands over work that has not ended too, whose times are then never learnt.
+// Delivers work that has not ended too, whose times are then never known.
 void flush_forced();
 void give_up_clock();
 // Whether another tool in the program, such as torch.profiler, has taken the records.

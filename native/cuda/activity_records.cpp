@@ -46,7 +46,7 @@ void send_work(Ours& work, const Theirs& record, const Filter& filter, wire::Tex
   if (!has_times && filter.is_forced) controller::observe(Event::kWorkUnfinished);
   const bool is_kernel = Ours::kKind == wire::Kernel::kKind;
   const bool is_wanted = is_kernel ? filter.wants_kernels : filter.wants_copies;
-  if (!is_wanted || correlation::is_unrecorded(record.correlationId)) return;
+  if (!is_wanted || correlation::is_unrecorded(record.correlationId, record.start)) return;
   if (!has_times && filter.is_forced) return send_unfinished(record, kernel);
   if (!has_times)
     return host->lose("untimed_gpu_work", 1,

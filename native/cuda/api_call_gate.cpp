@@ -77,7 +77,7 @@ bool ApiCallGate::wait_for_parked_threads() {
   return poll_until(
       [&] {
         const int parked = parked_;
-        if (working_ > 0 || waiting_ > 0 || parked != last_parked) last_change = host->now();
+        if (has_calls_under_way() || parked != last_parked) last_change = host->now();
         last_parked = parked;
         const bool is_anyone_absent = parked < threads_ - 1;
         return host->now() - last_change >
@@ -101,7 +101,7 @@ bool ApiCallGate::when_quiescent(const std::function<bool()>& is_gpu_idle,
     // The counts come last, so that a call has the least time to begin unseen.
     do {
       if (host->now() > deadline || !wait_for_parked_threads()) return false;
-    } while (!is_gpu_idle() || working_ > 0 || waiting_ > 0);
+    } while (!is_gpu_idle() || has_calls_under_way());
     action();
   }
   // The next subscription could park or hold them again before they have seen the gate open.

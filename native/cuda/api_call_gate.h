@@ -39,6 +39,7 @@ class ApiCallGate {
   // about. `has_everyone` can ask for more threads, and is told whether the wait for them is over.
   bool when_quiescent(const std::function<bool()>& is_gpu_idle,
                       const std::function<bool(bool)>& has_everyone, const Action& action);
+  bool has_calls_under_way() const { return working_ > 0 || waiting_ > 0; }
   // Lets the threads go before the end of an action.
   void open() { state_ = kOpen; }
 

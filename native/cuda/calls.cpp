@@ -55,9 +55,9 @@ bool issues_work(const Plan& plan) {
 
 bool submits(const Plan& plan) { return issues_work(plan) || plan.role == Plan::kTransfer; }
 
-void count_graph_launch() {
+void see_graph() {
   has_graphs.store(true, kRelaxed);
-  graph_launch_count.fetch_add(1, kRelaxed);
+  activity::see_graph();
 }
 
 bool uses_graph(const Plan& plan) {
@@ -103,8 +103,8 @@ void on_enter(ThreadCalls& thread, Plan& plan, const CUpti_CallbackData& data) {
     thread.made_node = false;
     gate.enter(plan.role == Plan::kSynchronize);
   }
-  if (uses_graph(plan)) activity::see_graph();
-  if (plan.role == Plan::kGraphLaunch && depth == 0) count_graph_launch();
+  if (uses_graph(plan)) see_graph();
+  if (plan.role == Plan::kGraphLaunch && depth == 0) graph_launch_count.fetch_add(1, kRelaxed);
   if (has_graphs.load(kRelaxed) && submits(plan)) launching_threads::note_launch();
   if (settings.is_stopped.load(kRelaxed) && submits(plan) &&
       !settings.samples_name_launches.load(kRelaxed))
@@ -136,10 +136,8 @@ void end_record(const Plan& plan, const CUpti_CallbackData& data, Token token, i
 [[gnu::cold]] void on_profiler_api(bool is_start) {
   const char* range = host->option("capture_range");
   if (!range || std::strcmp(range, "cudaProfilerApi") != 0) return;
-  if (!is_start && !host->is_recording())
-    host->note("capture_range",
-               "cudaProfilerStop came with no cudaProfilerStart that gputap saw, so a range may be "
-               "missing");
+  if (!is_start && !host->is_recording() && correlation::epoch)
+    host->lose("capture_ranges_missed", 1, "cudaProfilerStart came while CUPTI was restarting");
   host->request_capture(is_start);
 }
 
@@ -157,7 +155,7 @@ void on_exit(ThreadCalls& thread, const Plan& plan, const CUpti_CallbackData& da
     end_record(plan, data, token, result, is_captured);
   thread.depth = depth;
   // Activity may have been enabled since its entry.
-  if (uses_graph(plan)) activity::see_graph();
+  if (uses_graph(plan)) see_graph();
   if (depth) return;
 
   gate.leave(plan.role == Plan::kSynchronize, submits(plan));
@@ -187,7 +185,7 @@ void check_count(ThreadCalls& thread, CUpti_CallbackId id, bool is_enter) {
 
 void on_graph_node(const CUpti_GraphData& data, bool is_clone) {
   ThreadCalls& thread = this_thread;
-  activity::see_graph();
+  see_graph();
   auto record = wire::make<wire::GraphNode>();
   if (is_clone) {
     cupti.GetGraphNodeId(data.originalNode, &record.original);

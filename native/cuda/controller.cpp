@@ -152,12 +152,13 @@ bool start_tracing() {
 }
 
 void check_activity_is_ours() {
-  if (self().status.activity == Activity::kDisabled || !activity::is_displaced()) return;
-  if (life_cycle::is_recording(state()))
+  if (!activity::is_displaced()) return;
+  if (life_cycle::is_recording(state()) && self().status.activity != Activity::kDisabled)
     host->lose("gpu_records_taken", 1,
                "another profiler in the program, such as torch.profiler, took CUPTI's records of "
                "GPU work. It is left undisturbed; from then on only calls were recorded");
   calls::expect_no_work();
+  activity::disable(false);
   apply(Event::kActivityTaken);
 }
 
@@ -166,9 +167,9 @@ void collect_last_records(uint64_t timeout) {
   activity::flush_forced();
 }
 
-void wait_for_safe_points(Lock& lock) {
+void wait_for_safe_points(Lock& lock, uint64_t timeout) {
   lock.unlock();
-  wait_until([] { return !safe_point_requested; }, timing::kSafePoint);
+  wait_until([] { return !safe_point_requested; }, timeout);
   lock.lock();
 }
 
@@ -189,18 +190,29 @@ void postpone_restart() {
   self().state_entered = host->now();
 }
 
-void record_gap(uint64_t start, uint64_t end) {
+// Nothing was recorded from the restart's cuptiFinalize until now.
+void record_gap(uint64_t finalized) {
   auto record = wire::make<wire::Gap>();
-  record.start = start;
-  record.end = end;
+  record.start = finalized;
+  record.end = host->now();
   host->emit(&record.header);
+}
+
+void stop_wanting_tracing() {
+  const bool is_mid_restart = self().wants_tracing && state() == State::kDetached;
+  if (is_mid_restart && self().finalized) record_gap(self().finalized);
+  self().wants_tracing = false;
 }
 
 // Finalizes CUPTI in the middle of a recording, and then takes up again what the recording needs.
 void restart_if_due(Lock& lock) {
   if (is_finalize_due()) {
     apply(Event::kFinalizeDue);
-    if (life_cycle::awaits_quiescence(state())) wait_for_safe_points(lock);
+    if (life_cycle::awaits_quiescence(state()))
+      wait_for_safe_points(lock, timing::kRestartSafePoint);
+    // An idle program's next calls are often a synchronization and cudaProfilerStart, which would
+    // come before we have subscribed again.
+    if (state() == State::kSuspending && listens_for_profiler_start()) apply(Event::kPause);
   }
   if (state() == State::kTracing && is_finalize_due()) postpone_restart();
   if (state() != State::kDetached || !self().finalized) return;
@@ -209,7 +221,7 @@ void restart_if_due(Lock& lock) {
   if (self().wants_tracing) {
     start_tracing();
     self().restart_period = timing::kShortestRestartPeriod;
-    record_gap(finalized, host->now());
+    record_gap(finalized);
   } else if (listens_for_profiler_start()) {
     succeeded(apply(Event::kSubscribe));
   }
@@ -246,15 +258,26 @@ void give_up_teardown() {
   apply(Event::kNeverQuiescent);
 }
 
+void tear_down() {
+  apply(Event::kQuiescent);
+  if (state() != State::kDetaching) return;
+  // That only disabled activity. A launch that woke up meanwhile may be traced, and must end first.
+  if (wait_until([] { return !gate.has_calls_under_way(); }, timing::kThreadsPark))
+    apply(Event::kQuiescent);
+  else
+    apply(Event::kNeverQuiescent);
+}
+
 void try_teardown() {
   if (host->now() < self().teardown_not_before) return;
   // cuptiFinalize synchronizes, which would invalidate a capture that another thread has begun.
   const auto is_gpu_idle = [] { return activity::is_drained() && !captures::any(); };
   const auto has_everyone = [](bool has_waited) {
     apply_observed();
+    check_activity_is_ours();
     return are_launchers_accounted_for(has_waited);
   };
-  if (gate.when_quiescent(is_gpu_idle, has_everyone, [] { apply(Event::kQuiescent); })) return;
+  if (gate.when_quiescent(is_gpu_idle, has_everyone, tear_down)) return;
   self().teardown_not_before = host->now() + timing::kTeardownRetry;
   if (++self().failed_teardowns == timing::kTeardownAttempts) give_up_teardown();
 }
@@ -297,7 +320,7 @@ void flush() {
 // The program's thread may be waiting for this, and so cannot come to a safe point.
 void pause() {
   const Lock lock(self().mutex);
-  self().wants_tracing = false;
+  stop_wanting_tracing();
   if (!can_call_cupti()) return;
   check_activity_is_ours();
   apply_between_calls(Event::kPause);
@@ -305,11 +328,11 @@ void pause() {
 
 void finish() {
   Lock lock(self().mutex);
-  self().wants_tracing = false;
+  stop_wanting_tracing();
   if (can_call_cupti()) {
     check_activity_is_ours();
     apply_between_calls(Event::kFinish);
-    wait_for_safe_points(lock);
+    wait_for_safe_points(lock, timing::kSafePoint);
     // One attempt at the teardown after another needs the lock.
     const auto has_everything = [&] {
       const Lock again(self().mutex);
@@ -329,6 +352,7 @@ void finish() {
 
 void exit() {
   const Lock lock(self().mutex);
+  stop_wanting_tracing();
   if (can_call_cupti()) {
     // Work that the program did not wait for gets a moment to end.
     collect_last_records(timing::kLastRecordsAtExit);

@@ -15,6 +15,7 @@ struct alignas(8) Range {
 
 std::atomic<Range> current, closed[kRanges];
 std::atomic<uint32_t> closed_count;
+std::atomic<uint64_t> current_since;
 uint32_t recording;
 
 bool is_before(uint32_t id, uint32_t other) { return int32_t(id - other) < 0; }
@@ -23,6 +24,7 @@ bool is_before(uint32_t id, uint32_t other) { return int32_t(id - other) < 0; }
 
 void add_unrecorded(uint32_t id) {
   Range range = current, wider;
+  if (!range.first) current_since = host->now();
   do {
     wider = range.first ? range : Range{id, id};
     if (is_before(id, wider.first)) wider.first = id;
@@ -30,12 +32,14 @@ void add_unrecorded(uint32_t id) {
   } while (!current.compare_exchange_weak(range, wider));
 }
 
-bool is_unrecorded(uint32_t id) {
+bool is_unrecorded(uint32_t id, uint64_t start) {
   const auto holds = [id](Range range) { return id - range.first <= range.last - range.first; };
+  const Range open = current;
   // The kernels of a conditional node's body have no id.
-  if (const Range range = current; range.first && (!id || holds(range))) return true;
+  if (!id) return open.first && start >= current_since;
+  if (open.first && holds(open)) return true;
   const uint32_t count = closed_count;
-  for (uint32_t back = 1; id && back <= count && back <= kRanges; ++back) {
+  for (uint32_t back = 1; back <= count && back <= kRanges; ++back) {
     const Range range = closed[(count - back) % kRanges];
     if (!is_before(id, range.first)) return holds(range);
   }

@@ -1,5 +1,6 @@
 // Makes CUPTI's correlation ids unique within a recording, and knows those of unrecorded calls.
 //
+// Any thread may call it, but for `resume` and `after_finalize`.
 // Activity can stay enabled while nothing is recorded, so its records are filtered by their call.
 #pragma once
 
@@ -13,9 +14,9 @@ inline std::atomic<uint64_t> epoch;
 
 inline uint64_t unique(uint64_t id) { return id ? epoch.load(std::memory_order_relaxed) + id : 0; }
 
-// Any thread may call these two.
 void add_unrecorded(uint32_t id);
-bool is_unrecorded(uint32_t id);
+// Of the work with this id, which began at `start`.
+bool is_unrecorded(uint32_t id, uint64_t start);
 
 // Calls are recorded from now on.
 void resume();

@@ -1,4 +1,4 @@
-// Patches two functions in the GOTs of the loaded libraries, for good.
+// Patches two functions in the GOTs of the loaded libraries, permanently.
 //
 // cuptiSubscribe, in CUPTI's users: CUPTI has one subscriber and tells it nothing of a second, and
 // torch.profiler, refused once, sees no GPU work for the rest of the program's life. So we yield.

@@ -50,9 +50,11 @@ struct Builder {
     unsubscribe(State::kDormant);
   }
 
+  // With no graph it takes two events, since a first graph can be traced while activity is
+  // disabled.
   void finalize() {
+    if (status.activity == Activity::kEnabled) return disable_activity();
     stop(State::kDetached);
-    if (!has_traced_graph()) disable_activity();
     actions |= kCuptiFinalize;
     status.activity = Activity::kDisabled;
   }
@@ -116,7 +118,7 @@ struct Builder {
       case Event::kStart:
         return start();
       case Event::kPause:
-        if (is_recording(status.state)) stop(State::kPaused);
+        if (is_recording(status.state) || is(State::kSuspending)) stop(State::kPaused);
         return;
       case Event::kFinish:
         if (is_subscribed(status.state)) stop(State::kDetaching);
@@ -175,7 +177,7 @@ const char* why_dormant(uint8_t hazards) {
         "for it");
   if (hazards & kBusyThreads)
     return GPUTAP_DORMANT(
-        "other threads or the GPU never came to rest, now or earlier, and cuptiFinalize under "
+        "other threads or the GPU never became idle, now or earlier, and cuptiFinalize under "
         "them can kill the program");
   return GPUTAP_DORMANT(
       "it was disabled earlier without being finalized, and cuptiFinalize could now kill the "

@@ -31,13 +31,14 @@ constexpr uint64_t kCallbackReturn = 1 * kMs, kCallbackReturnAfterMute = 5 * kMs
 constexpr uint64_t kGpuDrain = 1000 * kMs, kThreadsPark = 100 * kMs;
 // A thread that makes no call for this long, while the others are parked, counts as idle.
 constexpr uint64_t kThreadIdle = 10 * kMs;
-// See launching_threads.h. The risk of a teardown is at most 50 us divided by this.
+// See launching_threads.h. Ignoring so quiet a thread is a risk of about 50 us divided by this.
 constexpr uint64_t kLauncherQuiet = 10'000 * kMs, kLauncherQuietForRestart = 600'000 * kMs;
 constexpr uint64_t kTeardownRetry = 100 * kMs;
 constexpr int kTeardownAttempts = 3;
 
 // How long the worker waits for a safe point, and for the last records.
 constexpr uint64_t kSafePoint = 500 * kMs, kFirstSafePoint = 250 * kMs;
+constexpr uint64_t kRestartSafePoint = 100 * kMs;
 constexpr uint64_t kLastRecordsAtDetach = 2000 * kMs, kLastRecordsAtExit = 500 * kMs;
 constexpr uint64_t kLastRecordsAtYield = 250 * kMs;
 

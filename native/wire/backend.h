@@ -25,18 +25,18 @@ struct Backend {
   const char* name;
   // Begins or resumes recording. On failure it says why with Host::refuse and returns false.
   bool (*start)();
-  // Hands over what has finished, without waiting for the GPU. Called four times a second from
+  // Delivers what has finished, without waiting for the GPU. Called four times a second from
   // the first `start` until `finish`, also while paused.
   void (*flush)();
-  // Stops recording new work. Work in flight is still handed over by `flush`.
+  // Stops recording new work. Work in flight is still delivered by `flush`.
   void (*pause)();
-  // The recording ends while the program runs on: hands over the rest, gives the speed back, and
+  // The recording ends while the program runs on: delivers the rest, gives the speed back, and
   // notes what remains. It should return within three seconds.
   void (*finish)();
-  // The program is exiting: hands over all that it can. Nothing is called after it.
+  // The program is exiting: delivers all that it can. Nothing is called after it.
   void (*exit)();
   // May be null. For `gputap hang`: sends wire::Unfinished for the work that is known not to have
-  // ended, and hands over all the rest, without waiting for the GPU.
+  // ended, and delivers all the rest, without waiting for the GPU.
   void (*probe)();
   // May be null. Once a recording, before any `start`. True if it has set something up already, and
   // so needs `flush` and `finish` even if the recording stays paused.

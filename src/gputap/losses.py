@@ -142,6 +142,14 @@ _TABLE = (
         " a recording are normal.",
     ),
     LossKind(
+        "capture_ranges_missed",
+        meaning="A cudaProfilerStop came with no cudaProfilerStart that gputap saw. After a CUDA"
+        " graph, CUPTI is restarted 2 s into a pause, and hears no call for about 30 ms.",
+        unit=Unit.EVENTS,
+        affects=Data.TRACING,
+        fix="Give --capture-range the name of a marker range instead.",
+    ),
+    LossKind(
         "conditional_graph_iterations",
         meaning="Kernels in the body of a CUDA graph's conditional node were recorded once a"
         " launch. If the body is a loop, its other iterations are missing.",

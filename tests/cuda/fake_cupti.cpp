@@ -157,7 +157,7 @@ CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle, CUpti_Callb
 }
 
 CUptiResult cuptiFinalize() {
-  require(is_in_exit_callback, "finalising outside an exit callback races with launches");
+  require(is_in_exit_callback, "finalizing outside an exit callback races with launches");
   require(!state().graph_ran_untraced, "a traced graph that ran untraced kills the program now");
   locked([](State& s) {
     require(!s.calls_under_way, "a call under way would go on in freed memory");
@@ -165,7 +165,7 @@ CUptiResult cuptiFinalize() {
       require(buffer.unfinished.empty(), "it waits for the GPU, which may wait for this thread");
   });
   require(!state().is_miscounted, "a miscounted call's handler would write to freed memory");
-  require(!state().is_capturing && !state().is_sampling, "finalised while capturing or sampling");
+  require(!state().is_capturing && !state().is_sampling, "finalized while capturing or sampling");
   return locked([](State& s) {
     s.callback = nullptr, s.callbacks.clear();
     for (const Buffer& buffer : s.buffers) return_early(buffer);
@@ -190,7 +190,7 @@ CUptiResult cuptiGetTimestamp(uint64_t* time) {
 
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
   require(state().request && state().clock, "a kind was enabled before its buffers and clock");
-  require(kind != CUPTI_ACTIVITY_KIND_KERNEL, "plain kernel records serialise the GPU");
+  require(kind != CUPTI_ACTIVITY_KIND_KERNEL, "plain kernel records serialize the GPU");
   require(!state().is_sampling || state().kinds.count(kind),
           "nothing is traced if sampling is first");
   return locked([&](State& s) {

@@ -143,6 +143,16 @@ def test_a_profiler_that_takes_the_records_is_reported_and_left_alone(target, tm
         target.ask("take_records(), keep(\"launch(b'k', 7)\")")
     assert "gpu_records_taken" in losses(only_database(tmp_path))
     assert target.ask("is_initialized(), is_subscribed(), kinds() > 0") == "(1, 0, True)"
+    with attached(target.pid, tmp_path / "later"):
+        target.ask("launch(b'later', 7)")
+    assert counts(only_database(tmp_path / "later"), "kernels")["later"] == 1
+
+
+def test_a_profiler_that_takes_the_records_after_the_detach_is_left_alone_too(target, tmp_path):
+    with attached(target.pid, tmp_path):
+        target.ask("launch(b'k', 7)")
+    target.ask("take_records(), launch(b'k', 7)")
+    assert target.ask("is_initialized(), is_subscribed(), kinds() > 0") == "(1, 0, True)"
 
 
 @pytest.mark.parametrize("binding", ["lazy", "now", "no_plt"])
@@ -176,7 +186,7 @@ def test_a_wait_finds_its_producer_with_and_without_sync_ids(run, flags, evidenc
     assert (wait["evidence"], wait["producer"]["name"]) == (evidence, "first")
 
 
-def test_cupti_is_finalized_only_as_a_launch_or_a_synchronisation_ends(target, tmp_path):
+def test_cupti_is_finalized_only_as_a_launch_or_a_synchronization_ends(target, tmp_path):
     with attached(target.pid, tmp_path):
         target.ask("launch(b'k', 7), keep('record(7), wait(8), copy(7)')")
     assert target.ask("is_initialized()") == "1"

@@ -92,7 +92,7 @@ void check_endings(const World& world, const std::string& path) {
   require(!finished.is_initialized || what_remains(finished.status), "it stays unannounced", path);
   const World stopped = after(finished, Event::kSamplingDisabled, path);
   for (const Event last : {Event::kQuiescent, Event::kNeverQuiescent}) {
-    const World ended = after(stopped, last, path);
+    const World ended = after(after(stopped, last, path), last, path);
     require(!ended.is_subscribed, "it stays subscribed", path);
     require(!ended.is_initialized || what_remains(ended.status), "it stays unannounced", path);
     if (last == Event::kQuiescent && !world.status.hazards && world.is_subscribed)

@@ -62,7 +62,7 @@ struct CpuSample {
   uint32_t unused;
 };
 
-// Sent when a thread is born, and again when it ends. A time that is not known is zero.
+// Sent when a thread starts, and again when it ends. A time that is not known is zero.
 struct CpuThread {
   static constexpr uint16_t kKind = 212;
   Header header;

@@ -86,7 +86,7 @@ struct Gap {
   uint64_t end;
 };
 
-// gputap held up a thread of the program, so what the GPU did meanwhile says nothing of it.
+// gputap held a thread of the program, so what the GPU did meanwhile says nothing of it.
 struct Hold {
   static constexpr uint16_t kKind = 9;
   Header header;
