@@ -26,7 +26,7 @@ from gputap.capture.collect.finishing import finish_spools
 from gputap.capture.options import RecordOptions
 from gputap.spool.folder import Spool
 
-RATES = 5
+RATES = 3
 KILLED_EVERY = 10
 OPTIONS = [
     {},
