@@ -5,41 +5,41 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstdlib>
+#include <memory>
+#include <mutex>
 #include <new>
+#include <unordered_map>
 #include <utility>
+
+#include "backends/process.h"
 
 namespace gputap::cuda::buffers {
 namespace {
 
+using backends::forever;
+
 constexpr size_t kSmallest = 4 << 10, kLargest = 1 << 20;
 
-// One word, so that a buffer is counted in the very generation that it is labelled with.
-struct Outstanding {
-  uint32_t generation;  // odd during a forced flush
-  uint32_t count;
+struct Ledger {
+  std::mutex mutex;
+  uint32_t generation = 0;   // odd during a forced flush
+  uint32_t outstanding = 0;  // of this generation
+  // CUPTI also completes the buffers of a tool that registered its callbacks before us.
+  std::unordered_map<const uint8_t*, uint32_t> generation_of_ours;
+
+  bool is_forced_back(uint32_t buffers_generation) const {
+    return buffers_generation % 2 || buffers_generation != generation;
+  }
 };
 
-// Stands before each buffer.
-struct alignas(std::max_align_t) Label {
-  uint32_t generation;
-};
-
-alignas(8) std::atomic<Outstanding> outstanding;
 std::atomic<size_t> recent_bytes;
 std::atomic<uint32_t> flushes;
 
-// Returns them as they were.
-template <class Change>
-Outstanding update_outstanding(Change change) {
-  Outstanding before = outstanding;
-  while (!outstanding.compare_exchange_weak(before, change(before))) {
-  }
-  return before;
-}
-
 void begin_generation() {
-  update_outstanding([](Outstanding now) { return Outstanding{now.generation + 1, 0}; });
+  Ledger& ledger = forever<Ledger>();
+  const std::lock_guard lock(ledger.mutex);
+  ++ledger.generation;
+  ledger.outstanding = 0;
 }
 
 void drop_pages(uint8_t* from, uint8_t* to) {
@@ -63,35 +63,50 @@ size_t next_size() {
 }  // namespace
 
 void buffer_requested(uint8_t** buffer, size_t* size, size_t* most_records) {
-  const size_t wanted = next_size();
   *buffer = nullptr, *size = *most_records = 0;
-  void* memory = std::malloc(sizeof(Label) + wanted);
-  if (!memory) return;
-  const Outstanding before = update_outstanding(
-      [](Outstanding now) { return Outstanding{now.generation, now.count + 1}; });
-  *buffer = reinterpret_cast<uint8_t*>(new (memory) Label{before.generation} + 1);
-  *size = wanted;
+  try {
+    const size_t wanted = next_size();
+    std::unique_ptr<uint8_t[]> memory(new uint8_t[wanted]);
+    Ledger& ledger = forever<Ledger>();
+    const std::lock_guard lock(ledger.mutex);
+    ledger.generation_of_ours[memory.get()] = ledger.generation;
+    ++ledger.outstanding;
+    *buffer = memory.release(), *size = wanted;
+  } catch (const std::bad_alloc&) {
+    // CUPTI counts the records that it drops for want of a buffer.
+  }
 }
 
 void buffer_completed(uint8_t* buffer, size_t size, size_t used, bool is_whole) {
-  if (!buffer) return;
   recent_bytes += used;
-  Label* label = reinterpret_cast<Label*>(buffer) - 1;
-  const uint32_t generation = label->generation;
-  const Outstanding before = update_outstanding([&](Outstanding now) {
-    return Outstanding{now.generation, now.count - (now.generation == generation)};
-  });
-  if (is_whole && before.generation == generation && generation % 2 == 0) return std::free(label);
-  drop_pages(buffer + used, buffer + size);
+  Ledger& ledger = forever<Ledger>();
+  std::unique_lock lock(ledger.mutex);
+  const auto ours = ledger.generation_of_ours.find(buffer);
+  if (ours == ledger.generation_of_ours.end()) return;
+  if (ours->second == ledger.generation) --ledger.outstanding;
+  const bool may_free = is_whole && !ledger.is_forced_back(ours->second);
+  if (may_free) ledger.generation_of_ours.erase(ours);
+  lock.unlock();
+  if (may_free)
+    delete[] buffer;
+  else
+    drop_pages(buffer + used, buffer + size);
 }
 
 void count_flush() { ++flushes, recent_bytes = recent_bytes / 2; }
 
-bool has_outstanding() { return outstanding.load().count > 0; }
+bool has_outstanding() {
+  Ledger& ledger = forever<Ledger>();
+  const std::lock_guard lock(ledger.mutex);
+  return ledger.outstanding > 0;
+}
 
 bool was_forced_back(const uint8_t* buffer) {
-  const uint32_t generation = (reinterpret_cast<const Label*>(buffer) - 1)->generation;
-  return generation % 2 || generation != outstanding.load().generation;
+  Ledger& ledger = forever<Ledger>();
+  const std::lock_guard lock(ledger.mutex);
+  const auto ours = ledger.generation_of_ours.find(buffer);
+  const bool is_ours = ours != ledger.generation_of_ours.end();
+  return ledger.is_forced_back(is_ours ? ours->second : ledger.generation);
 }
 
 ForcedFlushScope::ForcedFlushScope() { begin_generation(); }

@@ -1,5 +1,6 @@
 // What program.py calls in the place of CUDA.
 #include <dlfcn.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -310,7 +311,13 @@ void fake_hold_kernels(int holds) {
 void fake_take_records() {
   cuptiActivityRegisterTimestampCallback([] { return uint64_t{1} << 62; });
   cuptiActivityRegisterCallbacks(
-      [](uint8_t** bytes, size_t* size, size_t*) { *bytes = new uint8_t[*size = 4096]; },
+      [](uint8_t** bytes, size_t* size, size_t*) {
+        // After a guard page, so that whoever takes it for an allocation of their own crashes.
+        *size = getpagesize();
+        void* pages = mmap(nullptr, 2 * *size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        *bytes = static_cast<uint8_t*>(pages) + *size;
+        mprotect(*bytes, *size, PROT_READ | PROT_WRITE);
+      },
       [](CUcontext, uint32_t, uint8_t*, size_t, size_t) {});
 }
 

@@ -143,6 +143,7 @@ def test_a_profiler_that_takes_the_records_is_reported_and_left_alone(target, tm
         target.ask("take_records(), keep(\"launch(b'k', 7)\")")
     assert "gpu_records_taken" in losses(only_database(tmp_path))
     assert target.ask("is_initialized(), is_subscribed(), kinds() > 0") == "(1, 0, True)"
+    target.ask("launch(b'into a buffer of the other profiler', 7)")
     with attached(target.pid, tmp_path / "later"):
         target.ask("launch(b'later', 7)")
     assert counts(only_database(tmp_path / "later"), "kernels")["later"] == 1
