@@ -22,8 +22,10 @@ using life_cycle::Event;
 constexpr auto kRelaxed = std::memory_order_relaxed;
 constexpr uint32_t kDeepest = 4;
 
-// What the callbacks read without the controller's lock.
-struct Settings {
+// What the callbacks read without the controller's lock, in one cache line.
+struct alignas(64) Settings {
+  std::atomic<uint32_t> subscription{0};
+  std::atomic<bool> knows_captures{false}, has_graphs{false};
   // Only between a stop and the next start: just after cuptiSubscribe, ids can be stale.
   std::atomic<bool> is_stopped{false};
   std::atomic<bool> records_calls{false}, records_nested{false}, expects_work{false};
@@ -39,15 +41,13 @@ struct OpenCall {
 struct ThreadCalls {
   uint32_t subscription;  // an exit is missed if the subscription ends during the call
   uint32_t depth, runtime_calls;
-  bool made_node, is_at_safe_point;
+  bool made_node, is_at_safe_point, skips_driver_calls;
   OpenCall calls[kDeepest];
 };
 
 thread_local ThreadCalls this_thread;
 Settings settings;
 std::atomic<uint64_t> graph_launch_count;
-std::atomic<uint32_t> subscription;
-std::atomic<bool> knows_captures, has_graphs;
 
 bool issues_work(const Plan& plan) {
   return plan.role == Plan::kLaunch || plan.role == Plan::kGraphLaunch;
@@ -55,8 +55,8 @@ bool issues_work(const Plan& plan) {
 
 bool submits(const Plan& plan) { return issues_work(plan) || plan.role == Plan::kTransfer; }
 
-void see_graph() {
-  has_graphs.store(true, kRelaxed);
+[[gnu::cold]] void see_graph() {
+  settings.has_graphs.store(true, kRelaxed);
   activity::see_graph();
 }
 
@@ -101,11 +101,13 @@ void on_enter(ThreadCalls& thread, Plan& plan, const CUpti_CallbackData& data) {
   if (depth >= kDeepest) return;
   if (depth == 0) {
     thread.made_node = false;
+    thread.skips_driver_calls =
+        plan.is_runtime && plan.role == Plan::kLaunch && !settings.records_nested.load(kRelaxed);
     gate.enter(plan.role == Plan::kSynchronize);
   }
   if (uses_graph(plan)) see_graph();
   if (plan.role == Plan::kGraphLaunch && depth == 0) graph_launch_count.fetch_add(1, kRelaxed);
-  if (has_graphs.load(kRelaxed) && submits(plan)) launching_threads::note_launch();
+  if (settings.has_graphs.load(kRelaxed) && submits(plan)) launching_threads::note_launch();
   if (settings.is_stopped.load(kRelaxed) && submits(plan) &&
       !settings.samples_name_launches.load(kRelaxed))
     correlation::add_unrecorded(data.correlationId);
@@ -162,10 +164,10 @@ void on_exit(ThreadCalls& thread, const Plan& plan, const CUpti_CallbackData& da
   if (plan.role == Plan::kProfilerStart || plan.role == Plan::kProfilerStop)
     on_profiler_api(plan.role == Plan::kProfilerStart);
   // After a late attach, only work that really runs shows that this thread captures nothing.
-  if (issues_work(plan) && !is_captured && !result && !knows_captures.load(kRelaxed))
-    knows_captures = true;
+  if (issues_work(plan) && !is_captured && !result && !settings.knows_captures.load(kRelaxed))
+    settings.knows_captures = true;
   if (controller::safe_point_requested.load(kRelaxed) && !result && !captures::any() &&
-      ((issues_work(plan) && knows_captures) || plan.role == Plan::kSynchronize)) {
+      ((issues_work(plan) && settings.knows_captures) || plan.role == Plan::kSynchronize)) {
     thread.is_at_safe_point = true;
     controller::on_safe_point(data.context);
     thread.is_at_safe_point = false;
@@ -183,7 +185,7 @@ void check_count(ThreadCalls& thread, CUpti_CallbackId id, bool is_enter) {
   }
 }
 
-void on_graph_node(const CUpti_GraphData& data, bool is_clone) {
+[[gnu::cold]] void on_graph_node(const CUpti_GraphData& data, bool is_clone) {
   ThreadCalls& thread = this_thread;
   see_graph();
   auto record = wire::make<wire::GraphNode>();
@@ -203,7 +205,7 @@ void on_graph_node(const CUpti_GraphData& data, bool is_clone) {
   const auto* graph = static_cast<const CUpti_GraphData*>(data.resourceDescriptor);
   switch (id) {
     case CUPTI_CBID_RESOURCE_CONTEXT_CREATED:
-      knows_captures = true;
+      settings.knows_captures = true;
       return;
     case CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING:
       return controller::on_context_end(data.context);
@@ -221,13 +223,21 @@ void on_graph_node(const CUpti_GraphData& data, bool is_clone) {
   }
 }
 
+// Half of a launch's callbacks. Its own thread's state tells, so they cost no other cache line.
+bool repeats_runtime_launch(const ThreadCalls& thread, const CUpti_CallbackData& driver_call) {
+  return thread.depth == 1 && thread.skips_driver_calls &&
+         driver_call.correlationId == thread.calls[0].correlation;
+}
+
 void on_api_call(CUpti_CallbackDomain domain, CUpti_CallbackId id, const CUpti_CallbackData& data) {
   ThreadCalls& thread = this_thread;
-  if (const uint32_t current = subscription.load(kRelaxed); thread.subscription != current) {
-    thread = {current, 0, 0, false, false, {}};
+  if (const uint32_t current = settings.subscription.load(kRelaxed);
+      thread.subscription != current) {
+    thread = {current, 0, 0, false, false, false, {}};
     gate.add_thread();
   }
   if (thread.is_at_safe_point) return;  // The call is our own.
+  if (domain == CUPTI_CB_DOMAIN_DRIVER_API && repeats_runtime_launch(thread, data)) return;
   const bool is_enter = data.callbackSite == CUPTI_API_ENTER;
   if (domain == CUPTI_CB_DOMAIN_RUNTIME_API) check_count(thread, id, is_enter);
   Plan& plan = plan_of(domain, id);
@@ -237,7 +247,7 @@ void on_api_call(CUpti_CallbackDomain domain, CUpti_CallbackId id, const CUpti_C
     on_exit(thread, plan, data);
 }
 
-void on_fatal_error(const CUpti_StateData& data) {
+[[gnu::cold]] void on_fatal_error(const CUpti_StateData& data) {
   controller::observe(Event::kFatalError);
   const char* message = data.notification.message;
   host->lose("cupti_failed", 1, message ? message : "it gave no reason");
@@ -280,9 +290,9 @@ void callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id, const voi
 }
 
 void begin_subscription() {
-  ++subscription;
+  ++settings.subscription;
   gate.reset();
-  knows_captures = false;
+  settings.knows_captures = false;
   captures::forget();
 }
 
