@@ -28,4 +28,7 @@ def test_attach_prints_it(tmp_path):
             target.ask("launch(b'k', 0)")
             status, output = attach.finish(signal.SIGINT)
     assert status == 0
-    assert gputap("why", tmp_path / "out").stdout in output
+    # The summary above it has already given the notes.
+    verdict = gputap("why", tmp_path / "out").stdout.partition("Little or no effect here")[0]
+    assert "GPU 0 (Stand-in GPU)" in verdict
+    assert verdict in output

@@ -38,7 +38,8 @@ def exported(paths, folder, *queries, style=None):
 
 def test_the_corpus_keeps_its_times_arguments_and_launches(corpus, tmp_path):
     counters = check_against_databases(sorted(corpus.glob("rocpd/*.db")), tmp_path)
-    assert sum("held" not in name for name, _, _ in counters) == 880 + 1296
+    stored, of_missing_sensors = 880 + 1296, 128 + 324
+    assert sum("held" not in name for name, _, _ in counters) == stored - of_missing_sensors
 
 
 def test_our_own_recording_keeps_its_times_arguments_and_launches(tmp_path):
