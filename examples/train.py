@@ -12,14 +12,14 @@ import torch
 import triton
 import triton.language as tl
 
-MENDED = sys.argv[1:]
+FIXED = sys.argv[1:]
 BATCH, FEATURES, WIDTH, SIDE = 2048, 16, 1024, 8192
 
 
 class Samples(torch.utils.data.IterableDataset):
     def __iter__(self):
         while True:
-            if "loader" not in MENDED:
+            if "loader" not in FIXED:
                 time.sleep(0.06)  # A slow file system.
             yield torch.rand(BATCH, FEATURES)
 
@@ -33,7 +33,7 @@ def decay(table, SIDE: tl.constexpr, BY_ROWS: tl.constexpr):
 
 
 def largest_gradient(model):
-    if "item" in MENDED:
+    if "item" in FIXED:
         return torch.nn.utils.get_total_norm([p.grad for p in model.parameters()], torch.inf)
     return max(p.grad.abs().max().item() for p in model.parameters())
 
@@ -51,7 +51,7 @@ def main():
         gradient = largest_gradient(model)
         optimizer.step()
         for table in tables:
-            decay[(SIDE,)](table, SIDE, "kernel" in MENDED)
+            decay[(SIDE,)](table, SIDE, "kernel" in FIXED)
         if step % 1000 == 0:
             print(f"process {os.getpid()}, step {step}, gradient {gradient:.3g}", flush=True)
 
