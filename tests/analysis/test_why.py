@@ -1,5 +1,7 @@
 """The verdict on real jobs, whose truths are known, and on loops with one fault each."""
 
+import re
+
 import pytest
 
 from gputap.analysis.graph import windows
@@ -31,6 +33,7 @@ def test_train_is_gpu_bound_and_its_three_unaligned_products_are_one_finding(rec
     assert products.gain_ns == pytest.approx(products.cost_ns / 2, rel=0.1)
     assert "elementwise" in verdict.findings[0].where
     assert verdict.findings[0].cost_ns / steps == pytest.approx(48 * MS, rel=0.1)
+    assert re.search(r"would save 12\.\d+ ms a step \(11%\)", products.advice)
     assert "--pc-sampling" not in str(verdict)
     assert str(verdict).startswith("A step takes 117.")
 
@@ -51,7 +54,7 @@ def test_generate_is_launch_bound_and_nothing_else(recordings):
 def test_ddp_waits_for_the_rank_that_sleeps(recordings):
     verdict = Trace(recordings / "ddp").why()
     first = verdict.findings[0]
-    assert (first.kind, first.rank) == ("straggler", 2)
+    assert (verdict.bound, first.kind, first.rank) == ("straggler", "straggler", 2)
     assert first.gain_ns / verdict.step_count == pytest.approx(33 * MS, rel=0.15)
     assert "jobs.py:85" in first.where
     assert not {"input", "host", "exposed_communication"} & set(kinds(verdict))
@@ -100,6 +103,13 @@ def train(job, steps=24, load=0, copies=False, kernel="mine"):
         job.launch(kernel, 3 * MS)
         job.launch("adam", 100 * US)
         job.synchronize()
+
+
+@pytest.mark.parametrize(("load_ms", "bound"), [(0.3, "gpu"), (1.5, "partly_cpu"), (5, "cpu")])
+def test_a_job_is_cpu_bound_once_its_gpu_waits_longer_than_it_works(tmp_path, load_ms, bound):
+    with loop(tmp_path / "t.db") as job:
+        train(job, load=int(load_ms * MS))
+    assert Trace(tmp_path / "t.db").why().bound == bound
 
 
 def test_start_up_and_teardown_are_reported_apart(tmp_path):

@@ -26,7 +26,7 @@ from gputap.store.steps import StepBounds, find_steps
 
 Observer = Callable[[Timing], object]
 
-_GPU_BOUND_SHARE, _CPU_BOUND_SHARE = 0.8, 0.3
+_GPU_BOUND_SHARE, _LARGE_SHARE, _NOTABLE_SHARE = 0.8, 0.5, 0.2
 # What precedes or follows the steps is judged with them, unless it is longer than both of these.
 _EDGE_STEPS, _EDGE_SHARE = 1.25, 0.02
 _LOST_SHARE = 0.001
@@ -50,8 +50,8 @@ class GpuUse:
 class Verdict(Result, renderer="why"):
     """Of the steady steps, which take `length_ns`, or of the whole trace if it has no steps.
 
-    `bound` is gpu, cpu or communication, or None if the trace does not tell. `untraced_step_ns` is
-    an estimate of the step without the tracer's cost.
+    `bound` is gpu, cpu, partly_cpu, straggler, communication or partly_communication, or None if
+    the trace does not tell. `untraced_step_ns` estimates the step without the tracer's cost.
     """
 
     gpus: list[GpuUse]
@@ -106,7 +106,7 @@ def verdict_of(process: ProcessTrace, observers: Sequence[Observer] = ()) -> Pro
         del timing  # Else two windows would be in memory at once.
 
     context, info = Context(process), process.info
-    gpus, findings = [], list(kernels.findings(context, steady.length_ns))
+    gpus, findings = [], list(kernels.findings(context, steady.length_ns, steps.median_ns))
     for row, tally in sorted(steady.gpus.items()):
         if (agent := process.agents.get(row)) and agent.type == "GPU":
             idle_ns = steady.idle_ns(tally)
@@ -219,14 +219,23 @@ def _precedence(part: ProcessVerdict) -> tuple[bool, bool, int, int]:
 def _bound(verdict: Verdict) -> str | None:
     if not verdict.gpus or any(w.kind == "missing_kernels" for w in verdict.warnings):
         return None
-    kinds = (Kind.STRAGGLER, Kind.EXPOSED_COMMUNICATION)
-    communication = sum(f.cost_ns for f in verdict.findings if f.kind in kinds)
-    if communication > verdict.length_ns / 2:
+    # A collective's kernel keeps its GPU busy while it waits, so these come first.
+    straggler, communication = (
+        sum(f.cost_ns for f in verdict.findings if f.kind == kind) / max(verdict.length_ns, 1)
+        for kind in (Kind.STRAGGLER, Kind.EXPOSED_COMMUNICATION)
+    )
+    if straggler >= max(_NOTABLE_SHARE, communication):
+        return "straggler"
+    if straggler + communication >= _LARGE_SHARE:
         return "communication"
     busy = sum(gpu.busy_ns for gpu in verdict.gpus)
     causes = sum((Counter(gpu.idle_ns) for gpu in verdict.gpus), Counter[str]())
     own = busy + causes.total() - causes[idle.OVERHEAD] - causes[idle.PAUSED]
+    late = (causes[idle.HOST_LATE] + causes[idle.AFTER_LAST_WORK]) / max(own, 1)
+    if late >= max(_NOTABLE_SHARE, busy / max(own, 1)):
+        return "cpu"
+    if straggler + communication >= max(_NOTABLE_SHARE, late):
+        return "partly_communication"
     if busy >= _GPU_BOUND_SHARE * own:
         return "gpu"
-    is_late = causes[idle.HOST_LATE] + causes[idle.AFTER_LAST_WORK] >= _CPU_BOUND_SHARE * own
-    return "cpu" if is_late else None
+    return "partly_cpu" if late >= _NOTABLE_SHARE else None

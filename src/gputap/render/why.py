@@ -17,7 +17,14 @@ _CAUSES = {
     "overhead": "the tracer's overhead, not the program's",
     "unknown": "not explained by the trace",
 }
-_BOUNDS = {"gpu": "GPU-bound", "cpu": "CPU-bound", "communication": "bound by communication"}
+_BOUNDS = {
+    "gpu": "GPU-bound",
+    "cpu": "CPU-bound",
+    "partly_cpu": "partly CPU-bound",
+    "straggler": "held up by a straggler",
+    "communication": "bound by communication",
+    "partly_communication": "partly bound by communication",
+}
 _MOST_GPUS_IN_FULL = 2
 _NOTABLE_SHARE = 0.03
 
@@ -65,8 +72,11 @@ def _headline(verdict: Verdict) -> str:
     """The step time, and what bounds it."""
     sentences = []
     if step := verdict.step_ns:
-        count = count_of(verdict.step_count, "step")
-        sentences.append(f"A step takes {format_duration(step)}, the median of {count}.")
+        if verdict.step_count == 1:
+            sentences.append(f"The one whole step takes {format_duration(step)}.")
+        else:
+            count = count_of(verdict.step_count, "step")
+            sentences.append(f"A step takes {format_duration(step)}, the median of {count}.")
         if (untraced := verdict.untraced_step_ns or step) < step * (1 - _NOTABLE_SHARE):
             sentences.append(f"Without tracing it takes about {format_duration(untraced)}.")
     if verdict.bound:

@@ -45,7 +45,10 @@ def with_straggler(findings: Sequence[Finding], job: Job, span: tuple[int, int])
     transfers = [finding for finding in communication if finding.pid == late.pid]
     if transfers and transfers[0].cost_ns < _TRANSFER_RATIO * cost:
         share = transfers.pop().cost_ns / (span[1] - span[0])
-        advice += f" The collectives take {share:.0%} more: judge them when ranks arrive together."
+        advice += (
+            f" Its own collectives take {share:.0%} of the time; judge them again once the ranks"
+            " arrive together."
+        )
     title, kind = f"The other ranks wait for rank {late.rank}", Kind.STRAGGLER.value
     straggler = Finding(title, cost, where, advice, late.pid, kind, late.rank, cost, [late.rank])
     rest = [f for f in findings if f is not cause and f.kind != Kind.EXPOSED_COMMUNICATION]

@@ -55,15 +55,18 @@ class KernelTally:
                 speedup = Speedup("", "kernel", self._total[family].__contains__, 2)
                 self._gain[family] += replayer.gain([speedup])
 
-    def findings(self, context: Context, length_ns: int) -> Iterator[Finding]:
+    def findings(self, context: Context, length_ns: int, step_ns: int | None) -> Iterator[Finding]:
         least = WORTHWHILE_SHARE * length_ns
         on_path = {f: ns for f, ns in self._on_path.most_common(_MOST_ON_PATH) if ns >= least}
         for family, cost in on_path.items():
             gain = max(self._gain[family], 0)
             verb, pronoun = ("is", "it") if len(self._total[family]) == 1 else ("are", "they")
             title = f"{self._subject(family)} {verb} on the critical path"
-            advice = f"Twice as fast, {pronoun} would save {format_duration(gain)}"
-            advice += f" ({gain / length_ns:.0%})."
+            share = gain / length_ns
+            saved = (
+                f"{format_duration(share * step_ns)} a step" if step_ns else format_duration(gain)
+            )
+            advice = f"Twice as fast, {pronoun} would save {saved} ({share:.0%})."
             yield self._finding(context, family, title, cost, advice)
 
         # A late CPU hides a slow kernel, which is then the next thing to fix.
