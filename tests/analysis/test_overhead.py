@@ -10,6 +10,18 @@ from support.simulator import Simulation
 US, MS = 1000, 1_000_000
 
 
+def test_a_summary_leaves_a_hold_out_of_the_call_that_it_prolonged(tmp_path):
+    with recording(tmp_path / "t.db") as trace:
+        trace.call("cudaLaunchKernel", MS, 386 * MS, 1)
+        trace.call("cudaStreamSynchronize", 0, 400 * MS, 2)
+        trace.writer.insert("gputap_pause", start=MS, end=386 * MS - 5 * US, is_hold=1, tid=1)
+    calls = gputap.open(tmp_path / "t.db").summary().api
+    assert {call.name: call.total_ns for call in calls} == {
+        "cudaLaunchKernel": 5 * US,
+        "cudaStreamSynchronize": 400 * MS,
+    }
+
+
 def parts(trace):
     return {(part.kind, part.name): part.total_ns for part in trace.critical_path().parts}
 

@@ -12,7 +12,15 @@ from gputap.analysis.loss_shares import loss_shares, recorded_of
 from gputap.analysis.runs import Origin, note_on_runs, origin_of
 from gputap.analysis.tally import Statistic, Tally, moments_by
 from gputap.losses import Unit
-from gputap.model import MARKER_CATEGORY, SAMPLING_CATEGORIES, Loss, Note, process_label
+from gputap.model import (
+    API_CATEGORIES,
+    MARKER_CATEGORY,
+    NULL,
+    SAMPLING_CATEGORIES,
+    Loss,
+    Note,
+    process_label,
+)
 from gputap.result import Result
 from gputap.store.catalog import normal_category
 from gputap.store.columns import distinct_rows
@@ -21,6 +29,7 @@ from gputap.store.parallel import map_processes
 from gputap.store.reader import KERNEL_NAME_COLUMNS, ProcessTrace
 
 KERNELS, COPIES = "kernel_dispatch", "memory_copy"
+_LATEST = np.iinfo(np.int64).max
 UNTIMED = "rows_without_valid_times"
 UNTIMED_DETAIL = "they end before they start or lack a time, and are left out"
 
@@ -235,11 +244,18 @@ def _timed_rows(process: ProcessTrace) -> Iterator[tuple[Ints, Ints, Ints, Ints]
         return process.tables.chunks(table, dict.fromkeys(("start", "end", *columns), "int"), where)
 
     tools = ", ".join(map(str, process.tool_threads.tolist()))
-    for rows in read("rocpd_region", "event_id", "name_id", where=f"tid NOT IN ({tools})"):
+    holds = _holds(process)
+    columns = ["event_id", "name_id", *(["tid"] if holds else [])]
+    for rows in read("rocpd_region", *columns, where=f"tid NOT IN ({tools})"):
         (category_id,) = process.tables.of_events("rocpd_event", rows["event_id"], "category_id")
         category = process.category_codes(category_id)
         name = process.region_names(rows["event_id"], rows["name_id"], category)
-        yield category, name, rows["start"], rows["end"]
+        end = rows["end"]
+        if holds:
+            is_call = np.isin(category, process.codes(list(API_CATEGORIES)))
+            held = np.minimum(_held_time(rows, holds), np.maximum(end - rows["start"], 0))
+            end = end - held * is_call
+        yield category, name, rows["start"], end
     naming = KERNEL_NAME_COLUMNS if process.naming.by_marker else ("kernel_id",)
     for rows in read("rocpd_kernel_dispatch", *naming):
         name = process.kernel_names(rows)
@@ -247,6 +263,23 @@ def _timed_rows(process: ProcessTrace) -> Iterator[tuple[Ints, Ints, Ints, Ints]
     for rows in read("rocpd_memory_copy", "name_id"):
         name = process.string_codes(rows["name_id"])
         yield np.full(len(name), process.code(COPIES)), name, rows["start"], rows["end"]
+
+
+def _holds(process: ProcessTrace) -> list[tuple[int, int, int]]:
+    """The thread, start and end of each hold that names its thread."""
+    columns = process.tables.integers("gputap_pause", "tid", "start", "end", "is_hold")
+    rows = zip(*(column.tolist() for column in columns), strict=True)
+    return [(tid, start, end) for tid, start, end, is_hold in rows if is_hold == 1 and tid != NULL]
+
+
+def _held_time(rows: dict[str, Ints], holds: Sequence[tuple[int, int, int]]) -> Ints:
+    held = np.zeros(len(rows["end"]), np.int64)
+    first, last = rows["start"].min(initial=_LATEST), rows["end"].max(initial=NULL)
+    for tid, start, end in holds:
+        if first <= start and end <= last:
+            is_inside = (rows["tid"] == tid) & (rows["start"] <= start) & (end <= rows["end"])
+            held[is_inside] += end - start
+    return held
 
 
 def _tally_counters(process: ProcessTrace, tallies: Tallies) -> None:
