@@ -103,7 +103,7 @@ def afterwards(rounds: Path, folder: Path) -> None:
     copies = {
         "plain": [Program(rounds) for _ in range(COPIES)],
         "after a full detach": [detached(rounds, folder, "launch") for _ in range(COPIES)],
-        "dormant": [detached(rounds, folder, "node") for _ in range(COPIES)],
+        "after a detach from a graph": [detached(rounds, folder, "node") for _ in range(COPIES)],
     }
     everyone = [program for name in copies for program in copies[name]]
     for program in everyone:

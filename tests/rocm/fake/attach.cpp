@@ -35,8 +35,8 @@ extern "C" int rocattach_attach(int pid) {
   const sockaddr_un address = address_of(pid);
   char status = 1;
   if (connect(line, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 &&
-      send(line, message.data(), message.size(), 0) > 0)
-    recv(line, &status, 1, 0);
+      send(connection, message.data(), message.size(), 0) > 0)
+    recv(connection, &status, 1, 0);
   return status;
 }
 #else
@@ -46,18 +46,19 @@ static int served;
 extern "C" int fake_attaches_served() { return served; }
 
 __attribute__((constructor)) static void start() {
-  const int door = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+  const int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
   const sockaddr_un address = address_of(getpid());
-  fake::require(bind(door, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 &&
-                    listen(door, 1) == 0,
+  fake::require(bind(listener, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 &&
+                    listen(listener, 1) == 0,
                 "the socket is free");
-  std::thread thread([door] {
-    for (int line; (line = accept(door, nullptr, nullptr)) >= 0; close(line)) {
+  std::thread thread([listener] {
+    for (int connection; (connection = accept(listener, nullptr, nullptr)) >= 0;
+         close(connection)) {
       char message[8192] = {};
-      recv(line, message, sizeof message - 1, 0);
+      recv(connection, message, sizeof message - 1, 0);
       ++served;
       const char status = rocprofiler_register_attach(message + std::strlen(message) + 1, message);
-      send(line, &status, 1, 0);
+      send(connection, &status, 1, 0);
     }
   });
   pthread_setname_np(thread.native_handle(), "rocp-bg-attach");

@@ -24,20 +24,20 @@ class Collectives:
                 self._operators[integer(event.args.external_id)] = _essentials(event.args)
 
     def add_kernels(self, events: Sequence[Event]) -> Ints:
-        """Returns, for each kernel, the ticket that `write` takes; NULL if it only computes."""
-        tickets = np.full(len(events), NULL)
+        """Returns, for each kernel, the index that `write` takes; NULL if it only computes."""
+        indices = np.full(len(events), NULL)
         communicating = set(filter(is_collective_kernel, {event.name for event in events}))
         for row, event in enumerate(events):
             if event.name in communicating:
-                tickets[row] = len(self._kernels)
+                indices[row] = len(self._kernels)
                 self._kernels.append(_essentials(event.args))
-        return tickets
+        return indices
 
-    def write(self, writer: DatabaseWriter, events: Ints, tickets: Ints) -> None:
+    def write(self, writer: DatabaseWriter, events: Ints, indices: Ints) -> None:
         rows: list[dict[str, Scalar]] = []
-        kept = (events != NULL) & (tickets != NULL)
-        for event, ticket in zip(events[kept].tolist(), tickets[kept].tolist(), strict=True):
-            kernel = self._kernels[ticket]
+        kept = (events != NULL) & (indices != NULL)
+        for event, index in zip(events[kept].tolist(), indices[kept].tolist(), strict=True):
+            kernel = self._kernels[index]
             operator = self._operators.get(kernel.external_id) if kernel.external_id > 0 else None
             known = kernel if kernel.collective else operator
             if known is None:
