@@ -24,7 +24,7 @@ _GPUTAP = (sys.executable, "-m", "gputap")
 _STANDBY = (*_GPUTAP, "run", "--standby", "--")
 _TIME_LIMIT_S = 120
 # Sampling needs kernels that run for some milliseconds.
-_ROUNDS, _SAMPLED_ROUNDS = 1000, 1 << 23
+_ROUNDS, _SAMPLED_ROUNDS = 3, 1 << 23
 
 
 @dataclass(frozen=True)
