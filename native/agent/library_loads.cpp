@@ -29,6 +29,17 @@ bool is_rocm_library(const char* path) {
   return std::strstr(path, "/libamdhip64") || std::strstr(path, "/libroctx64");
 }
 
+void on_library_initializer(const void* address) {
+  const char* path = library_at(address);
+  if (stage() == Stage::kWaitingForConstructors) {
+    // The program's own turn comes after that of every library.
+    if (!*path) on_libraries_constructed();
+    return;
+  }
+  KeepErrno keep;
+  if (is_rocm_library(path)) notify_backend("gputap_rocm_library_v1", path);
+}
+
 }  // namespace
 
 void report_loaded_libraries() {
@@ -53,16 +64,8 @@ using namespace gputap::agent;
 
 // Every library calls this, if it exists, just before its constructors. Wrapping dlopen instead
 // would change where libraries are searched for.
-GPUTAP_EXPORT void __gmon_start__() {
-  if (stage() == Stage::kNotConstructed) return;
-  const char* path = library_at(__builtin_return_address(0));
-  if (stage() == Stage::kWaitingForConstructors) {
-    // The program's own turn comes after that of every library.
-    if (!*path) on_libraries_constructed();
-    return;
-  }
-  KeepErrno keep;
-  if (is_rocm_library(path)) notify_backend("gputap_rocm_library_v1", path);
+GPUTAP_EXPORT __attribute__((no_sanitize("address", "thread", "undefined"))) void __gmon_start__() {
+  if (stage() != Stage::kNotConstructed) on_library_initializer(__builtin_return_address(0));
 }
 
 // Each of ROCm's runtimes offers itself to tools with this, at its first use.

@@ -104,7 +104,11 @@ void trust_seccomp_filters() {
   has_untrusted_filter = false;
 }
 
-Stage stage() { return current_stage; }
+// Other libraries' initializers reach this before a sanitizer's runtime has started.
+__attribute__((no_sanitize("address", "thread", "undefined"))) Stage stage() {
+  return Stage(__atomic_load_n(reinterpret_cast<std::underlying_type_t<Stage>*>(&current_stage),
+                               __ATOMIC_SEQ_CST));
+}
 
 bool is_libc_ready() {
   return current_stage == Stage::kRunning || other_preloads() == OtherPreloads::kNone;
