@@ -31,10 +31,10 @@ extern "C" int rocattach_attach(int pid) {
     }
   std::string message = fake::setting("ROCPROF_ATTACH_TOOL_LIBRARY") + '\0';
   message.append(reinterpret_cast<char*>(&count), sizeof count).append(variables);
-  const int line = socket(AF_UNIX, SOCK_SEQPACKET, 0);
+  const int connection = socket(AF_UNIX, SOCK_SEQPACKET, 0);
   const sockaddr_un address = address_of(pid);
   char status = 1;
-  if (connect(line, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 &&
+  if (connect(connection, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 &&
       send(connection, message.data(), message.size(), 0) > 0)
     recv(connection, &status, 1, 0);
   return status;
