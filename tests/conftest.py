@@ -36,5 +36,7 @@ def python(request):
 
 def pytest_terminal_summary(terminalreporter, config):
     """pytest lists what it skipped, but not what the default markers left out."""
-    if config.option.markexpr == "not gpu and not slow":
-        terminalreporter.line("Not run: tests marked slow (.ci/full) or gpu (scripts/test-gpu).")
+    if config.option.markexpr == "not gpu and not amd and not slow":
+        terminalreporter.line(
+            "Not run: the tests of .ci/full, scripts/test-gpu and scripts/test-amd."
+        )

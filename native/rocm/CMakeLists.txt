@@ -12,8 +12,8 @@ add_library(gputap_rocm_catalog STATIC catalog.cpp catalog_entries.cpp catalog_v
 target_compile_definitions(gputap_rocm_catalog PRIVATE GPUTAP_DISABLE)
 
 gputap_add_library(rocm EXPORTS exports.map SOURCES
-  backend.cpp calls.cpp correlation.cpp devices.cpp libraries.cpp markers.cpp state.cpp streams.cpp
-  hook/hooks.cpp hook/slot_x86_64.cpp hook/work.cpp
+  backend.cpp calls.cpp correlation.cpp devices.cpp hsa.cpp libraries.cpp markers.cpp state.cpp
+  streams.cpp hook/hooks.cpp hook/slot_x86_64.cpp hook/stream_flush.cpp hook/work.cpp
   sdk/callbacks.cpp sdk/code_objects.cpp sdk/preloaded_code.cpp sdk/library.cpp sdk/pc_sampling.cpp
   sdk/services.cpp sdk/start.cpp sdk/work.cpp)
 target_link_libraries(gputap_rocm PRIVATE gputap_rocm_catalog gputap_backends)

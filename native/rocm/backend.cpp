@@ -7,6 +7,7 @@
 #include "rocm/correlation.h"
 #include "rocm/devices.h"
 #include "rocm/hook/hooks.h"
+#include "rocm/hook/stream_flush.h"
 #include "rocm/sdk/services.h"
 #include "rocm/sdk/start.h"
 
@@ -68,10 +69,21 @@ bool start() {
   return true;
 }
 
+// Only while the hook is ours do we see the calls that a flush must not meet.
+void flush_streams(hook::stream_flush::Urgency urgency) {
+  if (hook::unavailable_reason().empty()) hook::stream_flush::flush(urgency);
+}
+
 void flush() {
   hook::bind_loaded();
   hook::check_for_other_tools();
   hook::install();
+  flush_streams(hook::stream_flush::Urgency::kPeriodic);
+  sdk::flush();
+}
+
+void probe() {
+  flush_streams(hook::stream_flush::Urgency::kNow);
   sdk::flush();
 }
 
@@ -84,12 +96,13 @@ void await_work(uint64_t timeout) {
   pause();
   hook::check_for_other_tools();
   const auto is_complete = [] {
-    sdk::flush();
-    return !correlation::is_any_outstanding();
+    probe();
+    return !correlation::is_any_outstanding() && !hook::stream_flush::has_unreported_work();
   };
   if (wait_until(is_complete, timeout)) return;
   sdk::stay_attached();
-  host->lose("gpu_work_without_record", correlation::abandon_dispatches(),
+  host->lose("gpu_work_without_record",
+             correlation::abandon_dispatches() + hook::stream_flush::abandon(),
              "kernels and copies had not ended, or were not reported, when the recording ended");
 }
 
@@ -115,7 +128,7 @@ void guard() {
 }
 
 constexpr Backend kBackend = {"rocm",        guarded_start, guard<flush>, guard<pause>,
-                              guard<finish>, guard<exit>,   nullptr,      nullptr};
+                              guard<finish>, guard<exit>,   guard<probe>, nullptr};
 
 // If no call ever reached us, no worker has looked for the reason.
 __attribute__((destructor)) void report_unrecorded_hip() {

@@ -8,6 +8,7 @@
 #include "rocm/catalog.h"
 #include "rocm/correlation.h"
 #include "rocm/devices.h"
+#include "rocm/hsa.h"
 #include "rocm/streams.h"
 #include "wire/records/gpu.h"
 
@@ -36,6 +37,7 @@ std::string_view stem_of(std::string_view name) {
 Plan::Effect effect_of(std::string_view stem) {
   if (starts(stem, "StreamCreate")) return Plan::kCreatesStream;
   if (stem == "StreamDestroy") return Plan::kDestroysStream;
+  if (stem == "DeviceReset" || stem == "CtxDestroy") return Plan::kResetsDevice;
   return contains(stem, "Unload") ? Plan::kUnloadsCode : Plan::kNone;
 }
 
@@ -67,6 +69,34 @@ wire::TextId kernel_name(const Plan& plan, const void* parameters) {
   return with_table<KernelNames>([&](KernelNames& names) { return names[function] = name; });
 }
 
+// Neither the call nor HIP's report says where a copy goes that has no kind, or joins two GPUs.
+void find_ends(correlation::Work& work) {
+  work.source_node = hsa::node_of_memory(work.source_address);
+  work.target_node = hsa::node_of_memory(work.target_address);
+  if (work.direction || !work.source_node || !work.target_node) return;
+  const bool to_host = work.target_node == hsa::kHostNode;
+  if (work.source_node == hsa::kHostNode)
+    work.direction = to_host ? wire::Copy::kHostToHost : wire::Copy::kHostToDevice;
+  else
+    work.direction = to_host ? wire::Copy::kDeviceToHost : wire::Copy::kDeviceToDevice;
+}
+
+void describe_transfer(const Plan& plan, const void* parameters, correlation::Work& work) {
+  work.is_transfer = true;
+  uint32_t kind = ~0U;
+  read(plan.copy_kind, parameters, kind);
+  work.direction = kind < wire::Copy::kDeviceToDevice ? kind + 1 : plan.direction;
+  uint64_t rows = 1;
+  read(plan.rows, parameters, rows);
+  read(plan.bytes, parameters, work.bytes);
+  work.bytes *= rows;
+  work.source_address = read_handle(plan.source, parameters);
+  work.target_address = read_handle(plan.target, parameters);
+  const bool may_join_gpus =
+      work.direction == wire::Copy::kDeviceToDevice && devices::are_several();
+  if (work.source_address && (!work.direction || may_join_gpus)) find_ends(work);
+}
+
 correlation::Work work_of(const Plan& plan, const void* parameters) {
   correlation::Work work{};
   work.recording = host->recording_id();
@@ -77,9 +107,7 @@ correlation::Work work_of(const Plan& plan, const void* parameters) {
   read(plan.shared_bytes, parameters, work.shared_bytes);
   work.grid_counts_items = plan.grid_counts_items;
   work.kernel = kernel_name(plan, parameters);
-  uint32_t kind = ~0U;
-  read(plan.copy_kind, parameters, kind);
-  work.direction = kind < wire::Copy::kDeviceToDevice ? kind + 1 : plan.direction;
+  if (plan.role == Plan::kTransfer) describe_transfer(plan, parameters, work);
   return work;
 }
 
@@ -132,6 +160,12 @@ Plan* make_plan(std::string_view name, const Field* fields) {
     plan->copy_kind = field_named(*plan, {"kind"});
     if (contains(name, "HtoD")) plan->direction = wire::Copy::kHostToDevice;
     if (contains(name, "DtoH")) plan->direction = wire::Copy::kDeviceToHost;
+    if (contains(name, "DtoD") || contains(name, "Peer"))
+      plan->direction = wire::Copy::kDeviceToDevice;
+    plan->source = field_named(*plan, {"src"});
+    plan->target = field_named(*plan, {"dst", "dest"});
+    plan->bytes = field_named(*plan, {"sizeBytes", "width"});
+    plan->rows = field_named(*plan, {"height"});
   }
   if (plan->role == Plan::kLaunch) {
     plan->function = field_named(*plan, {"function_address", "f", "fPtr", "hostFunction"});

@@ -7,12 +7,13 @@
 namespace gputap::rocm::calls {
 
 struct Plan : CallPlan {
-  enum Effect { kNone, kCreatesStream, kDestroysStream, kUnloadsCode };
+  enum Effect { kNone, kCreatesStream, kDestroysStream, kUnloadsCode, kResetsDevice };
   Effect effect;
   bool is_rccl, is_noise, is_per_thread;
   bool launches_by_address, grid_counts_items;
   uint32_t direction;  // of a copy whose name says so
-  const Field *function, *grid, *block, *shared_bytes, *copy_kind, *flags, *priority;
+  const Field *function, *grid, *block, *shared_bytes, *flags, *priority;
+  const Field *copy_kind, *source, *target, *bytes, *rows;
 };
 
 // The plans of one source of calls, by its number for each.

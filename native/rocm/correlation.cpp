@@ -12,7 +12,7 @@ constexpr uint64_t kSlots = 1 << 16;
 
 struct Slot {
   std::atomic<uint64_t> correlation_id;  // zero while it is being written
-  std::atomic<bool> is_outstanding;
+  std::atomic<bool> is_outstanding, is_reported;
   Work work;
 };
 
@@ -25,6 +25,19 @@ constexpr uint64_t kIdMask = (uint64_t{1} << 48) - 1;
 // The bits above the id, so that an earlier recording's dispatch is not counted in this one.
 uint64_t recording_tag() { return uint64_t{host->recording_id() % 0xffff + 1} << 48; }
 
+// Null if it has been overwritten.
+Slot* slot_of(uint64_t correlation_id) {
+  Slot& slot = slots[correlation_id % kSlots];
+  const bool is_its = slot.correlation_id.load(std::memory_order_acquire) == correlation_id;
+  return correlation_id && is_its ? &slot : nullptr;
+}
+
+// HIP's threads copy between host buffers themselves.
+bool is_recorded_copy(const Work& work) {
+  return work.is_transfer && work.direction != wire::Copy::kHostToHost &&
+         settings.copies.load(kRelaxed);
+}
+
 }  // namespace
 
 uint64_t new_id() { return last_id.fetch_add(1, kRelaxed) + 1; }
@@ -36,6 +49,7 @@ void put(uint64_t correlation_id, const Work& work, bool is_outstanding) {
   const bool was_outstanding = slot.is_outstanding.exchange(is_outstanding, kRelaxed);
   const int change = is_outstanding - (was_outstanding && slot.work.recording == work.recording);
   if (change) outstanding.fetch_add(change, kRelaxed);
+  slot.is_reported.store(false, kRelaxed);
   slot.work = work;
   slot.correlation_id.store(correlation_id, std::memory_order_release);
 }
@@ -53,6 +67,32 @@ Work complete(uint64_t correlation_id) {
   if (slot.is_outstanding.exchange(false, kRelaxed) && work.recording == unknown.recording)
     outstanding.fetch_sub(1, kRelaxed);
   return work;
+}
+
+bool expects_report(uint64_t correlation_id) {
+  const Slot* slot = slot_of(correlation_id);
+  return slot && (slot->is_outstanding.load(kRelaxed) || is_recorded_copy(slot->work));
+}
+
+void set_reported(uint64_t correlation_id) {
+  if (Slot* slot = slot_of(correlation_id)) slot->is_reported.store(true, kRelaxed);
+}
+
+bool is_reported(uint64_t correlation_id) {
+  const Slot* slot = slot_of(correlation_id);
+  return slot && slot->is_reported.load(kRelaxed);
+}
+
+uint64_t count_unreported_copies(uint64_t after, uint64_t last) {
+  const Slot* const last_slot = slot_of(last);
+  uint64_t count = 0;
+  for (uint64_t id = last; last_slot && id > after && last - id < kSlots; --id) {
+    const Slot* slot = slot_of(id);
+    if (!slot || slot->work.stream != last_slot->work.stream) continue;
+    if (slot->is_reported.load(kRelaxed)) break;
+    count += is_recorded_copy(slot->work);
+  }
+  return count;
 }
 
 uint64_t begin_dispatch(uint64_t correlation_id) {

@@ -2,6 +2,8 @@
 // activity records carry that id, but no stream, and through the hook no sizes.
 #pragma once
 
+#include <optional>
+
 #include "rocm/state.h"
 
 namespace gputap::rocm::correlation {
@@ -12,8 +14,12 @@ struct Work {
   uint32_t stream;
   uint32_t grid[3], block[3], shared_bytes;
   wire::TextId kernel;
-  uint32_t direction;  // of a copy, or zero if the call does not say
   bool grid_counts_items;
+  // Of a copy or a memset. What the call does not say is zero, or empty.
+  bool is_transfer;
+  uint32_t direction;
+  uint64_t bytes, source_address, target_address;
+  std::optional<uint32_t> source_node, target_node;
 };
 
 uint64_t new_id();
@@ -21,6 +27,13 @@ void put(uint64_t correlation_id, const Work& work, bool is_outstanding);
 // The work was reported, or never will be. An id that is zero or was overwritten gives only
 // `recording`.
 Work complete(uint64_t correlation_id);
+
+// The hook reports the work of one stream in order, so a stream's last id tells about all.
+bool expects_report(uint64_t correlation_id);
+void set_reported(uint64_t correlation_id);
+bool is_reported(uint64_t correlation_id);
+// After `after` and up to `last`, on the stream of `last`.
+uint64_t count_unreported_copies(uint64_t after, uint64_t last);
 
 // A graph's kernels share one correlation id, so the SDK's kernels and copies are also counted one
 // by one. `begin_dispatch` returns the SDK's external correlation id, and `end_dispatch` completes

@@ -2,22 +2,37 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <unordered_map>
 
+#include "rocm/hsa.h"
 #include "wire/records/gpu.h"
 
 namespace gputap::rocm::devices {
 namespace {
 
-// Under the tables' lock. The option is "node:architecture " for each GPU.
+// Under the tables' lock. The option is "node:driver_id:architecture " for each GPU.
 std::vector<Gpu>& gpus() {
   auto& known = forever<std::vector<Gpu>>();
   const char* rest = known.empty() ? host->option("amd_gpus") : nullptr;
   char architecture[32];
-  unsigned node;
-  for (int used; rest && std::sscanf(rest, "%u:%31s%n", &node, architecture, &used) == 2;
+  unsigned node, id;
+  for (int used; rest && std::sscanf(rest, "%u:%u:%31s%n", &node, &id, architecture, &used) == 3;
        rest += used)
-    known.push_back({node, 0, architecture, "", ""});
+    known.push_back({node, id, 0, architecture, "", ""});
   return known;
+}
+
+struct DevicesByNode : std::unordered_map<uint32_t, uint32_t> {};
+
+// Under the tables' lock. Without the driver's id, the two numberings are taken to be the same.
+uint32_t find_or_add(uint32_t node, uint32_t driver_id) {
+  std::vector<Gpu>& known = gpus();
+  const auto found = std::find_if(known.begin(), known.end(), [&](const Gpu& gpu) {
+    return driver_id && gpu.driver_id ? gpu.driver_id == driver_id : gpu.node == node;
+  });
+  if (found != known.end()) return found - known.begin();
+  known.push_back({node, driver_id, 0, "", "", ""});
+  return known.size() - 1;
 }
 
 }  // namespace
@@ -37,6 +52,11 @@ bool any() {
   return !gpus().empty();
 }
 
+bool are_several() {
+  std::lock_guard lock(tables_mutex());
+  return gpus().size() > 1;
+}
+
 void send() {
   const auto text = [](const std::string& value) {
     return value.empty() ? 0 : intern(value.c_str());
@@ -53,13 +73,14 @@ void send() {
 }
 
 uint32_t of_node(uint32_t node) {
-  std::lock_guard lock(tables_mutex());
-  std::vector<Gpu>& known = gpus();
-  const auto found =
-      std::find_if(known.begin(), known.end(), [&](const Gpu& gpu) { return gpu.node == node; });
-  if (found != known.end()) return found - known.begin();
-  known.push_back({node, 0, "", "", ""});
-  return known.size() - 1;
+  const uint32_t known = with_table<DevicesByNode>([&](DevicesByNode& devices) {
+    const auto found = devices.find(node);
+    return found == devices.end() ? wire::kNoDevice : found->second;
+  });
+  if (known != wire::kNoDevice) return known;
+  const uint32_t driver_id = hsa::driver_id_of_node(node);
+  return with_table<DevicesByNode>(
+      [&](DevicesByNode& devices) { return devices[node] = find_or_add(node, driver_id); });
 }
 
 uint32_t of_agent(uint64_t agent) {

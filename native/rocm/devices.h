@@ -9,18 +9,21 @@
 namespace gputap::rocm::devices {
 
 struct Gpu {
-  uint32_t node;  // the KFD node id, which counts CPUs too
+  uint32_t node;       // in the driver's topology, which counts CPUs too
+  uint32_t driver_id;  // its gpu_id there, or zero
   uint64_t agent;
   std::string architecture, product, details;
-  bool is_hidden = false;  // by ROCR_VISIBLE_DEVICES
+  bool is_hidden = false;  // by ROCR_VISIBLE_DEVICES or HIP_VISIBLE_DEVICES
 };
 
 // The SDK's list, in the driver's order. Without one, the collector's is used.
 void describe(std::vector<Gpu> gpus);
 std::vector<Gpu> all();
 bool any();
+bool are_several();
 void send();
 
+// By HSA's node number, which skips the GPUs that the process may not open.
 uint32_t of_node(uint32_t node);
 // wire::kNoDevice for a CPU.
 uint32_t of_agent(uint64_t agent);

@@ -8,7 +8,6 @@
 namespace gputap::rocm::streams {
 namespace {
 
-constexpr uint64_t kLegacyHandle = 1;
 constexpr uint32_t kNonBlockingFlag = 1;
 
 struct Table {

@@ -6,7 +6,7 @@
 
 namespace gputap::rocm::streams {
 
-constexpr uint64_t kPerThreadHandle = 2;
+constexpr uint64_t kLegacyHandle = 1, kPerThreadHandle = 2;
 
 // Zero for the default stream, as in AMD's tools.
 uint32_t number(uint64_t handle);

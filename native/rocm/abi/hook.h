@@ -29,7 +29,7 @@ struct HookedWork {
   uint32_t operation;
   uint64_t correlation;
   uint64_t start, end;
-  int32_t node;  // the GPU's KFD node id
+  int32_t node;  // HSA's number for the GPU
   uint64_t queue;
   union {
     uint64_t bytes;
@@ -46,6 +46,13 @@ enum Command : uint32_t {
   kWriteRectangle = 0x1202,
   kFill = 0x1207,
   kFillImage = 0x1208,
+  // HIP's own, from 7.15.
+  kWaitValue = 0x4501,
+  kWriteValue = 0x4502,
+  kValueBatch = 0x4503,
+  kCopyBatch = 0x4504,
+  kWriteBatch = 0x4505,
+  kReadBatch = 0x4506,
 };
 
 enum MarkerOperation : uint32_t { kMark, kPush, kPop, kStart, kStop };

@@ -1,4 +1,5 @@
-// The part of HSA that lists loaded code objects. Every function returns zero for success.
+// The part of HSA that describes agents, memory and loaded code objects.
+// Every function returns zero for success.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +7,16 @@
 namespace gputap::rocm::abi {
 
 constexpr uint16_t kLoaderExtension = 0x201;
-constexpr uint32_t kNodeOfAgent = 0xa004;
+constexpr uint32_t kTypeOfAgent = 17, kNodeOfAgent = 0xa004, kDriverIdOfAgent = 0xa112;
+constexpr uint32_t kCpuAgent = 0;
+constexpr uint32_t kUnknownPointer = 0, kLockedPointer = 2;
+
+struct PointerInfo {
+  uint32_t size;
+  uint32_t type;
+  uint64_t unused[4];
+  uint64_t owner;
+};
 
 enum ObjectInfo : uint32_t {
   kAgentInfo = 3,

@@ -81,14 +81,16 @@ struct Agent {
   int32_t type;
   uint32_t unused_1[11];
   uint32_t wave_size, chiplets, compute_units;
-  uint32_t unused_2[43];
+  uint32_t unused_2[29];
+  uint64_t driver_id;
+  uint32_t unused_3[12];
   const char *architecture, *vendor, *product, *model;
   uint32_t node;
   int32_t place_among_all, place_among_type;
   uint32_t visibility;
   uint64_t uuid[2];
 };
-constexpr uint32_t kVisibleToHsa = 1;
+constexpr uint32_t kVisibleToHip = 2;
 
 struct CodeObject {
   uint64_t size;

@@ -1,5 +1,6 @@
 #include "rocm/hook/hooks.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <utility>
 
@@ -7,6 +8,8 @@
 #include "rocm/catalog.h"
 #include "rocm/correlation.h"
 #include "rocm/hook/slot.h"
+#include "rocm/hook/stream_flush.h"
+#include "rocm/hsa.h"
 #include "rocm/libraries.h"
 #include "rocm/markers.h"
 #include "rocm/sdk/start.h"
@@ -53,11 +56,15 @@ calls::Plans plans;
 
 // Where HookedCall keeps its functions depends on the largest argument of any call. That has been
 // the device properties of 6.0 since then; to guess at another major release could crash it.
-bool is_known_hip(void* library) {
+constexpr int kOldestHip = 6, kNewestHip = 7;
+
+// Zero before HIP 6. A library with no version in its name is taken for the oldest.
+int major_version_of(void* library) {
   const void* function = dlsym(library, "hipGetDevicePropertiesR0600");
+  if (!function) return 0;
   const std::string name = name_of_library_with(function);
   const char* version = std::strstr(name.c_str(), ".so.");
-  return function && (!version || std::atoi(version + 4) <= 7);
+  return version ? std::max(std::atoi(version + 4), kOldestHip) : kOldestHip;
 }
 
 // After a fork, or once the collector has died, nothing else would uninstall the hooks.
@@ -77,34 +84,50 @@ calls::Plan* plan_of(uint32_t operation) {
   });
 }
 
-void on_enter(uint32_t operation, abi::HookedCall* call) {
-  guarded(
-      [&] { call->ours = calls::enter(*plan_of(operation), call->arguments, call->correlation); });
+void enter_stream(uint32_t operation, abi::HookedCall* call) {
+  const calls::Plan& plan = *plan_of(operation);
+  if (stream_flush::must_follow(plan))
+    guarded([&] { stream_flush::enter(plan, call->arguments, call->correlation); });
 }
 
-void on_exit(uint32_t operation, abi::HookedCall* call) {
+void leave_stream(uint32_t operation, abi::HookedCall*) {
+  const calls::Plan& plan = *plan_of(operation);
+  if (stream_flush::must_follow(plan)) guarded([&] { stream_flush::leave(plan); });
+}
+
+void enter_traced(uint32_t operation, abi::HookedCall* call) {
+  guarded(
+      [&] { call->ours = calls::enter(*plan_of(operation), call->arguments, call->correlation); });
+  enter_stream(operation, call);
+}
+
+void leave_traced(uint32_t operation, abi::HookedCall* call) {
+  leave_stream(operation, call);
   guarded([&] { calls::leave(*plan_of(operation), call->arguments, call->ours, nullptr); });
 }
 
+// If the SDK has the calls, it has reported this one already. Then only its work is the hook's.
 bool on_call(uint32_t operation, abi::HookedCall& call) {
   call.on_enter = call.on_exit = nullptr;
-  if (settings.sdk_has_calls.load(kRelaxed)) {
-    // The SDK has reported this call already, and HIP must put its correlation id on the work.
-    call.correlation = calls::this_thread.correlation_id;
-    return call.correlation && !settings.sdk_has_work.load(kRelaxed);
-  }
-  if (!join_recording()) {
+  const bool has_calls = !settings.sdk_has_calls.load(kRelaxed);
+  const bool is_nested = stream_flush::is_inside() || (has_calls && calls::this_thread.is_in_hip);
+  if (is_nested || (!has_calls && settings.sdk_has_work.load(kRelaxed))) return false;
+  if (has_calls && !join_recording()) {
     uninstall_unless_recorded();
     return false;
   }
-  note_limitations();
   const calls::Plan* plan = plan_of(operation);
-  if (!plan || !calls::should_trace(*plan)) return false;
+  if (!plan) return false;
+  // The calls of HIP's compiler can come before any runtime has started the SDK.
+  if (has_calls && !plan->is_noise) note_limitations();
+  const bool is_traced = has_calls && calls::should_trace(*plan);
   call.correlation = calls::this_thread.correlation_id;
+  const bool may_meet_flush = call.correlation || stream_flush::has_unreported_work();
+  if (!is_traced && !(may_meet_flush && stream_flush::must_follow(*plan))) return false;
   std::memset(call.arguments, 0, kArgumentBytes);
   call.ours = 0;
-  call.on_enter = on_enter;
-  call.on_exit = on_exit;
+  call.on_enter = is_traced ? enter_traced : enter_stream;
+  call.on_exit = is_traced ? leave_traced : leave_stream;
   return true;
 }
 
@@ -120,7 +143,8 @@ bool on_work(uint32_t operation, const void* data) {
     if (is_running || work.correlation) send_work(operation, work);
   }
   // From 6.2 on, HIP asks about kernels again as any work ends, and drops the record if we decline.
-  if (is_kernel) return (kernels || copies) && (is_running || correlation::is_any_outstanding());
+  const bool awaits_work = correlation::is_any_outstanding() || stream_flush::has_unreported_work();
+  if (is_kernel) return (kernels || copies) && (is_running || awaits_work);
   return is_chosen && is_running;
 }
 
@@ -158,7 +182,10 @@ void bind(const std::string& path) {
   if (is_hip) {
     calls::find_kernel_names(library);
     name_of_call = reinterpret_cast<const char* (*)(uint32_t)>(dlsym(library, "hipApiName"));
-    if (!name_of_call || !is_known_hip(library)) set = nullptr;
+    const int version = major_version_of(library);
+    if (!name_of_call || version < kOldestHip || version > kNewestHip) set = nullptr;
+    stream_flush::bind(library, version);
+    hsa::bind_loaded();
   }
   const bool has_roctracer = !loaded("libroctracer64").empty();
   std::lock_guard lock(tables_mutex());
@@ -171,6 +198,7 @@ void bind(const std::string& path) {
 }
 
 void bind_loaded() {
+  hsa::bind_loaded();
   for (const char* name : {"libamdhip64", "libroctx64"})
     for (const std::string& path : loaded(name)) bind(path);
 }

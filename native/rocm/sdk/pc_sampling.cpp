@@ -184,6 +184,8 @@ bool configure(abi::Id context) {
   return has_gpu;
 }
 
+void refuse(const char* reason) { state().refusals.push_back(reason); }
+
 bool is_configured() { return has_gpu; }
 
 std::string conflict() {

@@ -11,6 +11,8 @@ namespace gputap::rocm::sdk::pc_sampling {
 bool is_requested(bool is_recorded);
 // False if no GPU can be sampled.
 bool configure(abi::Id context);
+// In the place of `configure`.
+void refuse(const char* reason);
 bool is_configured();
 
 // Why this recording cannot sample as it asks, or nothing.

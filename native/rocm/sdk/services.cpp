@@ -178,9 +178,9 @@ void describe_agents() {
                     R"({"uuid": "GPU-%016lx", "cu_count": %u, "wave_front_size": %u})",
                     agent->uuid[0], agent->compute_units, agent->wave_size);
       static_cast<std::vector<devices::Gpu>*>(raw)->push_back(
-          {agent->node, agent->id, agent->architecture ? agent->architecture : "",
-           agent->product ? agent->product : "", details,
-           !(agent->visibility & abi::kVisibleToHsa)});
+          {agent->node, uint32_t(agent->driver_id), agent->id,
+           agent->architecture ? agent->architecture : "", agent->product ? agent->product : "",
+           details, !(agent->visibility & abi::kVisibleToHip)});
     }
     return abi::kSuccess;
   };
@@ -207,15 +207,21 @@ std::string configure(bool is_recorded, bool prefers_hook) {
   builder.trace_calls(abi::kHipCalls);
   builder.trace_calls(abi::kRcclCalls);
   builder.buffer(kAllocations, abi::kAllocations);
+  // With a sampler, the SDK sees only the queues that are made after its start.
+  const bool may_sample = prefers_hook || !is_late();
   const bool samples = pc_sampling::is_requested(is_recorded);
-  if (samples || !prefers_hook) {
+  if (!prefers_hook) {
     builder.buffer(kKernels, abi::kDispatches);
     builder.request_correlation_ids(kKernels, abi::kDispatchRequest);
     builder.buffer(kCopies, abi::kCopies);
     builder.request_correlation_ids(kCopies, abi::kCopyRequest);
   }
   if (!builder.problem.empty()) return builder.problem;
-  if (samples && !pc_sampling::configure(builder.context(kSamples))) setup().contexts[kSamples] = 0;
+  if (samples && !may_sample)
+    pc_sampling::refuse(
+        "after a late start it would hide the kernels of older queues from the SDK");
+  else if (samples && !pc_sampling::configure(builder.context(kSamples)))
+    setup().contexts[kSamples] = 0;
   settings.sdk_has_work = setup().contexts[kKernels];
   is_ready = true;
   apply_settings();

@@ -64,7 +64,21 @@ bool will_start_anyway() {
   return is_exported_by_another("rocprofiler_configure");
 }
 
+// HSA loads those, such as ROCm's debug agent, only while the SDK has no tool.
+bool would_turn_off_hsa_tools() {
+  const char* tools = secure_getenv("HSA_TOOLS_LIB");
+  return tools && *tools && std::strcmp(tools, "0") != 0 &&
+         !secure_getenv("HSA_TOOLS_ROCPROFILER_V1_TOOLS") && !will_start_anyway();
+}
+
+// The SDK looks for it in the global scope, where a HIP that was loaded RTLD_LOCAL has not put it.
+void make_register_global() {
+  for (const std::string& path : loaded("librocprofiler-register"))
+    dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
+}
+
 void force_configure_sdk(StartMode how) {
+  make_register_global();
   start_mode = how;
   host->in_vendor_tool(true);
   const abi::Status status = api.force_configure(rocprofiler_configure);
@@ -115,11 +129,12 @@ void start_late() {
   uint32_t found = version_by_name(path);
   if (!found && fail(open_library(path))) return;
   found = found ? found : version.load();
-  if (found < kFirstWithLateStart)
+  if (found < kFirstWithLateStart) {
     fail("rocprofiler-sdk " + version_text(found) +
          " cannot start in a running program (`gputap run --standby` prepares one)");
-  else if (open_program_sdk())
+  } else if (open_program_sdk()) {
     force_configure_sdk(kLate);
+  }
 }
 
 // AMD's attach library has loaded us into a program that has no agent.
@@ -165,7 +180,10 @@ void start_before(const std::string& runtime) {
   // hip_compiler registers when a library with kernels is loaded. The SDK takes no tool once it has
   // started, so to start it then would shut out a profiler that the program imports next.
   if (has_tried || (runtime == "hip_compiler" && !will_start_anyway())) return;
-  if (!has_tried.exchange(true) && !is_configured && open_program_sdk())
+  if (has_tried.exchange(true) || is_configured) return;
+  if (would_turn_off_hsa_tools())
+    fail("starting rocprofiler-sdk would turn off the tool in its HSA_TOOLS_LIB");
+  else if (open_program_sdk())
     force_configure_sdk(kBeforeRuntime);
 }
 
@@ -200,6 +218,8 @@ void detach() {
 }
 
 bool is_started() { return has_started; }
+
+bool is_late() { return start_mode == kLate; }
 
 std::string why_not_started() {
   if (has_started) return "rocprofiler-sdk " + version_text(version) + " does not see its HIP";

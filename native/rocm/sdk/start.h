@@ -17,6 +17,7 @@ void detach();
 void stay_attached();
 
 bool is_started();
+bool is_late();
 std::string why_not_started();
 // How it was started, and what that mode cannot see.
 std::string describe_start_mode();

@@ -24,6 +24,7 @@ _SYSTEM_FOLDERS = ("/opt/rocm/lib", "/usr/lib/x86_64-linux-gnu", "/usr/lib64")
 @dataclass(frozen=True)
 class Gpu:
     node: int
+    driver_id: int
     architecture: str
 
 
@@ -33,7 +34,7 @@ def launch_variables() -> Mapping[str, str]:
 
 
 def agent_options() -> dict[str, str]:
-    listed = " ".join(f"{gpu.node}:{gpu.architecture}" for gpu in gpus())
+    listed = " ".join(f"{gpu.node}:{gpu.driver_id}:{gpu.architecture}" for gpu in gpus())
     return {"amd_gpus": listed} if listed else {}
 
 
@@ -50,7 +51,7 @@ def gpus() -> list[Gpu]:
             if match := re.search(r"^gfx_target_version ([1-9]\d*)", path.read_text(), re.M):
                 number = int(match[1])
                 name = f"gfx{number // 10000}{number // 100 % 100:x}{number % 100:x}"
-                found.append(Gpu(int(path.parent.name), name))
+                found.append(Gpu(int(path.parent.name), _driver_id(path.parent), name))
     return sorted(found, key=lambda gpu: gpu.node)
 
 
@@ -78,6 +79,12 @@ def checks() -> list[Check]:
             "install ROCm's LLVM, or a recent llvm-objdump",
         ),
     ]
+
+
+def _driver_id(node: Path) -> int:
+    with suppress(OSError, ValueError):
+        return int((node / "gpu_id").read_text())
+    return 0
 
 
 def _library_folders() -> list[Path]:
