@@ -71,7 +71,7 @@ def test_percentiles_of_many_durations_are_close_and_the_same_in_any_order():
 def test_markers_losses_and_notes_show_and_tool_threads_do_not(tmp_path):
     with recording(tmp_path / "a.db") as trace:
         trace.range("step", 0, 30)
-        trace.range("roctxThreadRangeA", 40, 50, extdata='{"message": "load"}')
+        trace.range("load", 40, 50)
         trace.mark("loaded", 5)
         trace.call("cudaFree", 1, 3)
         trace.call("cudaFree", 1, 300, thread=3)

@@ -10,10 +10,12 @@ import tempfile
 
 import pytest
 
+from gputap.api import Trace
 from gputap.errors import TraceError
 from gputap.importers.inputs import open_inputs
 from gputap.importers.output import Scratch
 from support import foreign, legacy_amd
+from support.amd_readers import faults_for_amd
 from support.cases import case
 from support.damage import ROUNDS
 from support.foreign import csv_text, events, kernel_rows, load, write_json
@@ -60,6 +62,13 @@ def test_content_decides_and_the_input_stays_as_it_was(tmp_path, samples, kind):
     folder.chmod(0o555)
     assert len(open_inputs([path])[0].kernels) > 0
     assert (list(folder.iterdir()), path.read_bytes()) == ([path], samples[kind])
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_amds_tools_can_read_what_it_is_converted_to(tmp_path, samples, kind):
+    (tmp_path / "trace").write_bytes(samples[kind])
+    (converted,) = Trace(tmp_path / "trace").export("rocpd", tmp_path / "out")
+    assert faults_for_amd(converted) == []
 
 
 @pytest.mark.parametrize(

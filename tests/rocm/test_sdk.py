@@ -33,7 +33,9 @@ def test_it_adds_results_allocations_agents_and_any_calls_arguments(rocm):
     assert sql(path, allocated) == [("hipMalloc", int(made["ptr"], 16), 64)]
     assert sql(path, "SELECT count(*) FROM rocpd_memory_allocate") == [(1,)]
     assert arguments(path, "hipDeviceSetLimit") == [{"limit": "2", "value": str(2**33)}]
-    gpus = sql(path, "SELECT product_name, extdata FROM rocpd_info_agent WHERE type = 'GPU'")
+    gpus = sql(
+        path, "SELECT product_name, details FROM rocpd_info_agent JOIN gputap_agent USING (id)"
+    )
     assert [(name, json.loads(more)["uuid"]) for name, more in gpus] == [
         ("Stand-in MI300X", f"GPU-{0xABC0 + node:016x}") for node in (1, 2)
     ]

@@ -42,6 +42,10 @@ def plain(tmp_path):
     return tmp_path / "in" / "a.db"
 
 
+def test_rocprofv3_keeps_a_markers_text_in_its_event(plain):
+    assert [marker.name for marker in Trace(altered(plain, "")).summary().markers] == ["step"]
+
+
 def test_graph_ids_hip_events_and_streaming_counters(plain, tmp_path):
     altered(
         plain,

@@ -9,9 +9,19 @@ import pytest
 
 from gputap.api import Trace
 from gputap.store import rocpd, schema
+from gputap.store.placeholders import EMPTY_STRING_ROW, ROW, thread_row
 from support.database import sql
 from support.paths import FIXTURES
 from support.perfetto import pfquery
+
+VERSION = "SELECT value FROM gputap_metadata WHERE tag = 'format_version'"
+# A conversion fills in empty cells, adds placeholders, renumbers rows and raises the format.
+CHANGED_SINCE_FORMAT_1 = {
+    *(f"rocpd_{name} row" for name in ("string", "info_thread", "info_agent")),
+    *(f"rocpd_{name} row" for name in ("info_queue", "info_stream")),
+    *(("id", 1, 100), ("pid", 1, 100), ("value", "1", "2")),
+    *(("id", 2, 101), ("id", 3, 102), ("tid", 1, 100), ("tid", 2, 101), ("parent_id", 1, 100)),
+}
 
 
 @pytest.fixture(scope="module", params=range(1, schema.FORMAT_VERSION + 1))
@@ -79,7 +89,18 @@ def test_its_timeline(path, tmp_path):
 def test_a_merge_keeps_every_cell_of_every_table(path, tmp_path):
     (merged,) = Trace(path).export("rocpd", tmp_path)
     views = sql(path, "SELECT name FROM sqlite_master WHERE type = 'view' AND name GLOB 'gputap_*'")
+    changed = set()
     for table in (*rocpd.TABLE_COLUMNS, *(name for (name,) in views)):
-        columns = sql(path, "SELECT name FROM pragma_table_info(?)", table)
-        query = f"SELECT {', '.join(f'[{name}]' for (name,) in columns)} FROM {table}"
-        assert sql(merged, query) == sql(path, query) != []
+        columns = [name for (name,) in sql(path, "SELECT name FROM pragma_table_info(?)", table)]
+        query = f"SELECT {', '.join(f'[{name}]' for name in columns)} FROM {table}"
+        before, after = sql(path, query), sql(merged, query)
+        assert before != []
+        if len(after) > len(before):
+            changed.add(f"{table} row")
+            after = [row for row in after if row[0] not in (ROW, thread_row(100), EMPTY_STRING_ROW)]
+        for old_row, new_row in zip(before, after, strict=True):
+            for name, old, new in zip(columns, old_row, new_row, strict=True):
+                if old not in (new, None, "{}"):
+                    changed.add((name, old, new))
+    is_current = sql(path, VERSION) == [(str(schema.FORMAT_VERSION),)]
+    assert changed == (set() if is_current else CHANGED_SINCE_FORMAT_1)

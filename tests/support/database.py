@@ -3,6 +3,8 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+from support.amd_readers import faults_for_amd
+
 
 def files_under(folder, ending):
     """Path.rglob fails if a spool is removed meanwhile."""
@@ -30,6 +32,8 @@ def assert_sound(path):
 def only_database(folder):
     (path,) = databases(folder)
     assert_sound(path)
+    faults = faults_for_amd(path)
+    assert not faults, faults
     return path
 
 

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from gputap._native.sqlite import Ints, Texts
 from gputap.model import NULL
-from gputap.store.writer import DatabaseWriter, Machine, Scalar
+from gputap.store.rocpd import MARKER_PREFIX
+from gputap.store.writer import DatabaseWriter, Machine, Scalar, Value
 
 Columns: TypeAlias = dict[str, Ints]
 
@@ -197,9 +198,11 @@ class ProcessBuilder:
         if "tid" not in kept and "stack_id" in links:
             kept["tid"] = self._issuing_threads(links["stack_id"])
         self._notice(kept)
-        events[usable] = ids = self.writer.add_events(
-            len(kept["start"]), category_id=self.writer.string(category), **links
-        )
+        described: dict[str, Value] = {"category_id": self.writer.string(category)}
+        described.update(links.items())
+        if category.startswith(MARKER_PREFIX):
+            described["extdata"] = self.writer.marker_extdata(kept["name_id"])
+        events[usable] = ids = self.writer.add_events(len(kept["start"]), **described)
         texts = {name: Texts.of(choices, kept[name]) for name, choices in (words or {}).items()}
         cells: dict[str, Ints | Texts] = {**kept, **texts}
         self.writer.insert(table, event_id=ids, **cells)

@@ -22,7 +22,9 @@ class Context:
         self.state = spool.state()
         self.definitions = Records(spool.definitions.read_bytes())
         self.texts = TextTable(self.definitions)
-        self.start_ns = int(self.definitions.rows("ProcessStart")["time"].min(initial=2**63 - 1))
+        starts = self.definitions.rows("ProcessStart")
+        self.pid = int(starts["pid"][0]) if len(starts) else self.facts.pid
+        self.start_ns = int(starts["time"].min(initial=2**63 - 1))
         self.start_ns = min(self.start_ns, self.facts.start_ns)
         exits = self.definitions.rows("ProcessEnd")["time"]
         self.end_ns = int(exits.max()) if len(exits) else self.state.time_ns

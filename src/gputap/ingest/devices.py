@@ -60,11 +60,13 @@ class Devices:
 
     def finish(self) -> None:
         writer = self._context.writer
-        host = {"id": HOST_ROW, "type": "CPU", "type_index": 0, "name": "CPU", "extdata": "{}"}
+        host = {"id": HOST_ROW, "type": "CPU", "type_index": 0, "name": "CPU"}
         gpus = [self._gpu(device, row) for device, row in sorted(self._devices.items())]
         for agent in (host, *gpus):
             index: Any = agent["id"]
             writer.insert("rocpd_info_agent", absolute_index=index, logical_index=index, **agent)
+        details = {row: text for row, text in self._details().items() if text}
+        writer.insert("gputap_agent", id=list(details), details=list(details.values()))
         for kind, rows in (("Stream", sorted(self._streams)), ("Queue", sorted(self._queues))):
             writer.insert(f"rocpd_info_{kind.lower()}", id=rows, name=[f"{kind} {r}" for r in rows])
         writer.insert_rows("gputap_stream", [self._stream(row) for row in sorted(self._streams)])
@@ -88,9 +90,12 @@ class Devices:
 
     def uuids(self) -> dict[str, int]:
         """Each GPU's row, by its UUID."""
-        texts = self._context.texts
-        details = {n + 1: texts[row.get("details", 0)] for n, row in self._devices.items()}
+        details = self._details()
         return {json.loads(text or "{}").get("uuid", ""): row for row, text in details.items()}
+
+    def _details(self) -> dict[int, str]:
+        texts = self._context.texts
+        return {n + 1: texts[row.get("details", 0)] for n, row in self._devices.items()}
 
     def _gpu(self, device: int, row: dict[str, int]) -> dict[str, Any]:
         def text(field: str) -> str | None:
@@ -104,7 +109,6 @@ class Devices:
             "model_name": text("architecture"),
             "product_name": text("product"),
             "vendor_name": text("vendor"),
-            "extdata": text("details") or "{}",
         }
 
     def _stream(self, stream: int) -> dict[str, Any]:

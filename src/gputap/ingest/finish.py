@@ -63,6 +63,7 @@ def finish_spool(spool: Spool, progress: Progress) -> Path | None:
 
 def write_spool(spool: Spool, writer: DatabaseWriter, progress: Progress | None = None) -> None:
     context, start = Context(spool, writer, progress or Progress("", 0)), time.monotonic()
+    writer.process_row = context.pid
 
     def begin(stage: str) -> None:
         logger.debug("%s: %s at %.2f s", spool.path.name, stage, time.monotonic() - start)

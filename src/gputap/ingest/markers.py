@@ -36,7 +36,12 @@ class Markers:
         is_mark = rows.flag("Marker.IsInstant")
         categories = writer.strings(["MARKER_CORE_RANGE_API", "MARKER_CORE_API"])
         category = categories[is_mark.astype(np.int64)]
-        events = writer.add_events(len(rows), category_id=category, stack_id=rows["id"])
+        events = writer.add_events(
+            len(rows),
+            category_id=category,
+            stack_id=rows["id"],
+            extdata=writer.marker_extdata(name),
+        )
 
         is_open = (rows["end"] == OPEN) | rows.flag("Marker.IsOpen")
         end = np.where(rows["end"] == OPEN, self._context.end_ns, rows["end"])

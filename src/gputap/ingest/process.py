@@ -14,7 +14,7 @@ def describe_process(context: Context) -> None:
     command = facts.command or context.texts[reported.get("command", 0)].split("\0")[:-1]
     writer.describe_process(
         Machine(**facts.machine),
-        reported.get("pid", facts.pid),
+        context.pid,
         ppid=reported.get("ppid", facts.ppid),
         init=context.start_ns,
         start=context.start_ns,

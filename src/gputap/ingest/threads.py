@@ -11,6 +11,7 @@ from gputap.model import decode_text, preferred_name
 from gputap.spool.folder import Task
 from gputap.spool.records import constant
 from gputap.store.columns import map_rows
+from gputap.store.renumbering import thread_row
 
 # After a late attach we do not see threads being made. New threads inherit their maker's name.
 _TOOL_NAMES = ("gputap-", "CUPTI")
@@ -149,7 +150,7 @@ class Threads:
         return None
 
     def _new(self, tid: int) -> _Thread:
-        thread = _Thread(len(self._all) + 1, tid)
+        thread = _Thread(thread_row(tid, len(self._by_tid[tid])), tid)
         self._all.append(thread)
         self._by_tid[tid].append(thread)
         return thread

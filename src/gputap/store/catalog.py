@@ -128,6 +128,12 @@ class Catalog:
         cells += " coalesce(nullif(product_name, ''), name, '') || ''"
         return {row[0]: Agent(*row) for row in self.tables.select(cells, "rocpd_info_agent")}
 
+    def agent_details(self) -> dict[int, str | None]:
+        """A JSON object for each agent. Other tools, and format 1, keep it in the extdata."""
+        ours = {row["id"]: row["details"] for row in self.tables.rows("gputap_agent")}
+        rows = self._by_id("rocpd_info_agent")
+        return {row: ours.get(row, r.get("extdata")) for row, r in rows.items()}
+
     @cached_property
     def streams(self) -> dict[int, str]:
         rows = self._by_id("rocpd_info_stream")

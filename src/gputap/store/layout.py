@@ -67,11 +67,14 @@ def find_processes(path: Path) -> list[Tables]:
     processes = [Tables(path, suffix, tables) for suffix, tables in owned.items()]
     for tables in processes:
         _check_columns(tables)
-        _check_format_version(tables)
-    return [
-        t if t.has("gputap_metadata") else replace(t, region_filter=region_filter(t))
-        for t in processes
-    ]
+    return [_with_dialect(tables) for tables in processes]
+
+
+def _with_dialect(tables: Tables) -> Tables:
+    if not tables.has("gputap_metadata"):
+        return replace(tables, region_filter=region_filter(tables))
+    version = _format_version(tables)
+    return replace(tables, format_version=version, hides_placeholders=version >= 2)
 
 
 def _check_columns(tables: Tables) -> None:
@@ -91,10 +94,12 @@ def _described(tables: Tables) -> str:
     return f"it says that it is rocpd {version!r}" if version else "it states no version"
 
 
-def _check_format_version(tables: Tables) -> None:
+def _format_version(tables: Tables) -> int:
     for row in tables.rows("gputap_metadata", "tag = 'format_version'"):
         if row["value"] not in map(str, range(1, schema.FORMAT_VERSION + 1)):
             raise TraceError(
                 f"{tables.path} was written by a newer gputap (format {row['value']!r}; this one"
                 f" reads up to {schema.FORMAT_VERSION}). Upgrade gputap to read it"
             )
+        return int(row["value"])
+    return 0

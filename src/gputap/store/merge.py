@@ -4,6 +4,7 @@ import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
@@ -11,7 +12,9 @@ from gputap.errors import TraceError
 from gputap.store import rocpd, schema
 from gputap.store.connections import connect, read_only_uri
 from gputap.store.reader import ProcessTrace
+from gputap.store.renumbering import Renumbering
 from gputap.store.tables import Tables, literal, quote
+from gputap.store.upgrade import upgrade
 
 # SQLite allows 500 terms in one compound query.
 _TERMS = 400
@@ -19,9 +22,13 @@ _SCHEMA_ROWS = 500
 _WORD = re.compile(r"\brocpd_\w+")
 
 
-def merge(processes: Sequence[ProcessTrace], path: Path) -> None:
-    """Writes the selected rows of each process to a new file."""
+def merge(processes: Sequence[ProcessTrace], path: Path, *, as_stored: bool = False) -> None:
+    """Writes the selected rows of each process to a new file.
+
+    Unless `as_stored`, what gputap wrote is put in the form that AMD's tools need.
+    """
     suffixes = _suffixes(processes)
+    written: dict[str, ProcessTrace] = {}
     with closing(sqlite3.connect(path.absolute().as_uri(), uri=True, isolation_level=None)) as out:
         source = path
         try:
@@ -34,11 +41,17 @@ def merge(processes: Sequence[ProcessTrace], path: Path) -> None:
                 out.execute("ATTACH ? AS source", [read_only_uri(source)])
                 definitions = dict(out.execute("SELECT name, sql FROM source.sqlite_master"))
                 for suffix, process in held:
-                    _copy(out, process.tables, suffix, definitions)
+                    tables = replace(process.tables, hides_placeholders=False)
+                    is_adapted = tables.format_version > 0 and not as_stored
+                    renumbering = Renumbering(tables) if is_adapted else None
+                    _copy(out, tables, suffix, definitions, renumbering)
+                    if is_adapted and tables.format_version == 1:
+                        tables = upgrade(out, tables, suffix)
+                    written[suffix] = ProcessTrace(tables)
                     parked.park_if_large()
                 out.execute("DETACH source")
             parked.restore()
-            _create_views(out, suffixes)
+            _create_views(out, written)
         except sqlite3.Error as error:
             cause = " ".join(str(error).split())
             raise TraceError(f"cannot copy {source} to the output: {cause}") from error
@@ -97,9 +110,15 @@ def _suffixes(processes: Sequence[ProcessTrace]) -> dict[str, ProcessTrace]:
 
 
 def _copy(
-    out: sqlite3.Connection, tables: Tables, suffix: str, definitions: dict[str, str]
+    out: sqlite3.Connection,
+    tables: Tables,
+    suffix: str,
+    definitions: dict[str, str],
+    renumbering: Renumbering | None,
 ) -> None:
     out.execute("BEGIN")
+    if renumbering:
+        renumbering.prepare(out)
     if tables.window:
         out.execute("CREATE TEMP TABLE kept (id INTEGER PRIMARY KEY)")
         for table in tables.columns:
@@ -117,7 +136,8 @@ def _copy(
         whole = quote(table + tables.suffix)
         # Without a WHERE, SQLite copies records without decoding them.
         rows = tables.source(table, f"({where})") if tables.window else whole
-        out.execute(f"INSERT INTO main.{quote(table + suffix)} SELECT * FROM source.{rows}")
+        cells = renumbering.cells(table) if renumbering else "*"
+        out.execute(f"INSERT INTO main.{quote(table + suffix)} SELECT {cells} FROM source.{rows}")
     out.executescript("DROP TABLE IF EXISTS temp.kept")
 
 

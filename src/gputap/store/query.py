@@ -48,7 +48,7 @@ def run_query(processes: Sequence[ProcessTrace], sql: str, script: str = "") -> 
             path = Path(
                 stack.enter_context(tempfile.TemporaryDirectory(prefix="gputap-")), "all.db"
             )
-            merge(processes, path)
+            merge(processes, path, as_stored=True)
         connection = stack.enter_context(closing(sqlite3.connect(read_only_uri(path), uri=True)))
         connection.text_factory = decode_text
         connection.set_authorizer(_authorize)

@@ -139,6 +139,9 @@ class ProcessTrace(Catalog):
     def region_names(self, event_id: Ints, name_id: Ints, category: Ints) -> Ints:
         """rocprofv3 names a range after the ROCTx function and keeps its text in the event."""
         names = self.string_codes(name_id)
+        if self.tables.format_version >= 2:
+            # There the event only repeats the name.
+            return names
         is_marker = category == self.code(MARKER_CATEGORY)
         for events, index, details in self.details(event_id[is_marker]):
             texts = [self.code(str(d["message"])) if "message" in d else NULL for d in details]

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 VERSION = (3, 0, 0)
+MARKER_PREFIX = "MARKER_"
+"""Of the categories whose events hold their text as the `message` key of their extdata."""
 
 
 @dataclass(frozen=True)
@@ -139,6 +141,16 @@ _TABLES: dict[str, list[_Column]] = {
 
 TABLE_COLUMNS = {f"rocpd_{name}": [c.name for c in columns] for name, columns in _TABLES.items()}
 """Each table's columns after `id` and `guid`."""
+
+
+def references_to(table: str) -> list[tuple[str, str]]:
+    """Each table and column that holds ids of this table's rows."""
+    return [
+        (f"rocpd_{name}", column.name)
+        for name, columns in _TABLES.items()
+        for column in columns
+        if f"rocpd_{column.references}" == table
+    ]
 
 
 def create_tables(suffix: str, guid: str) -> str:

@@ -4,10 +4,10 @@ import functools
 import re
 from pathlib import Path
 
-from gputap.store import rocpd
+from gputap.store import placeholders, rocpd
 
-FORMAT_VERSION = 1
-"""Of the gputap_* tables."""
+FORMAT_VERSION = 2
+"""Of the gputap_* tables, and of what we put in rocpd's. upgrade.py shows what 2 changed."""
 LARGE_PAGE_BYTES, SMALL_PAGE_BYTES = 32768, 4096
 SMALL_DATABASE_BYTES = 8 << 20
 """A process's database under this size gets small pages."""
@@ -24,8 +24,21 @@ def own_table_names() -> list[str]:
     return re.findall(r"CREATE TABLE (\w+)\{suffix\}", _own_tables())
 
 
+def create_own_table(name: str, suffix: str) -> str:
+    (statement,) = re.findall(rf"CREATE TABLE {name}\{{suffix\}}.*?\n\);", _own_tables(), re.DOTALL)
+    return str(statement).replace("{suffix}", suffix)
+
+
 def convenience_views() -> str:
-    return (_FOLDER / "views.sql").read_text()
+    return (
+        (_FOLDER / "views.sql")
+        .read_text()
+        .format(
+            unknown=placeholders.ROW,
+            unknown_name=placeholders.NAME,
+            empty_string=placeholders.EMPTY_STRING_ROW,
+        )
+    )
 
 
 def view_queries() -> dict[str, str]:

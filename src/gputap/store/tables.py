@@ -11,6 +11,7 @@ import numpy as np
 from gputap._native.sqlite import Ints, Kind
 from gputap.errors import TraceError
 from gputap.model import NULL
+from gputap.store import placeholders
 from gputap.store.columns import find_rows, pick
 from gputap.store.connections import connect, connect_natively
 from gputap.store.zones import SAMPLE_STEP, Zones, runs_of
@@ -57,6 +58,10 @@ class Tables:
     """What was worked out from the whole process, such as its steps. Its windows share it."""
     region_filter: str | None = None
     """A condition that every read of rocpd_region applies."""
+    format_version: int = 0
+    """Zero for a file by AMD's tools."""
+    hides_placeholders: bool = False
+    """Reads then leave out the placeholder rows, and give NULL for a reference to one."""
     _zones: dict[tuple[str, str], Zones] = field(default_factory=dict, compare=False)
 
     def unselected(self) -> Self:
@@ -74,7 +79,9 @@ class Tables:
         if not self.has(table):
             return []
         declared = self.columns[table]
-        cells = ", ".join(_typed(name, column.type) for name, column in declared.items())
+        cells = ", ".join(
+            _typed(self._cell(table, name), column.type) for name, column in declared.items()
+        )
         rows = self.select(cells, table, where)
         for index, (name, column) in enumerate(declared.items()):
             if column.is_required and any(row[index] is None for row in rows):
@@ -95,7 +102,9 @@ class Tables:
         """
         if not self.has(table):
             return
-        cells = ", ".join(quote(name) if self.has(table, name) else "NULL" for name in kinds)
+        cells = ", ".join(
+            self._cell(table, name) if self.has(table, name) else "NULL" for name in kinds
+        )
         queries = [
             f"SELECT {cells} FROM {self.source(table, f'{rows} AND ({where})')}"
             for rows in self._row_ranges(table, events)
@@ -150,6 +159,8 @@ class Tables:
     def source(self, table: str, where: str = "1") -> str:
         """What follows FROM in a query of the table's selected rows."""
         terms = [self.region_filter] if self.region_filter and table == "rocpd_region" else []
+        if self.hides_placeholders:
+            terms += placeholders.real_rows(table)
         if times := self.time_columns(table):
             if self.window:
                 early, late = reversed(times) if self.window.keeps_crossing else times
@@ -170,6 +181,10 @@ class Tables:
         step = max(size // SAMPLE_STEP, 1)
         cuts = sorted({NULL, *starts[step::step].tolist(), _LARGEST + 1})
         return [replace(self, starts=(low, after - 1)) for low, after in itertools.pairwise(cuts)]
+
+    def _cell(self, table: str, column: str) -> str:
+        cell = quote(column)
+        return placeholders.masked(table, column, cell) if self.hides_placeholders else cell
 
     def _row_ranges(self, table: str, events: Ints | None) -> list[str]:
         if events is not None and (column := self.event_column(table)):
@@ -200,13 +215,13 @@ class Tables:
 _DTYPES: dict[Kind, type] = {"int": np.int64, "real": np.float64}
 
 
-def _typed(name: str, declared: str) -> str:
+def _typed(cell: str, declared: str) -> str:
     """SQLite lets any column hold any type, and a damaged file does."""
     if "INT" in declared:
-        return f"CAST({quote(name)} AS INTEGER)"
+        return f"CAST({cell} AS INTEGER)"
     if declared == "REAL":
-        return f"CAST({quote(name)} AS REAL)"
-    return f"CAST({quote(name)} AS TEXT)" if declared in ("TEXT", "JSONB") else quote(name)
+        return f"CAST({cell} AS REAL)"
+    return f"CAST({cell} AS TEXT)" if declared in ("TEXT", "JSONB") else cell
 
 
 def quote(identifier: str) -> str:

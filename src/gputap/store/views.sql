@@ -1,7 +1,9 @@
+-- What is in braces is filled in from placeholders.py. These views show a placeholder as NULL.
+
 CREATE VIEW processes AS
 SELECT p.nid, n.machine_id, n.system_name, n.hostname, n.release AS system_release,
        n.version AS system_version, p.guid, p.ppid, p.pid, p.init, p.start, p."end", p.fini,
-       p.command
+       CASE p.command WHEN '{unknown_name}' THEN '' ELSE p.command END AS command
 FROM rocpd_info_process p
 JOIN rocpd_info_node n ON (n.id, n.guid) = (p.nid, p.guid);
 
@@ -10,7 +12,8 @@ SELECT t.nid, n.machine_id, n.system_name, n.hostname, n.release AS system_relea
        n.version AS system_version, t.guid, p.ppid, p.pid, t.tid, t.start, t."end", t.name
 FROM rocpd_info_thread t
 JOIN rocpd_info_process p ON (p.id, p.guid) = (t.pid, t.guid)
-JOIN rocpd_info_node n ON (n.id, n.guid) = (t.nid, t.guid);
+JOIN rocpd_info_node n ON (n.id, n.guid) = (t.nid, t.guid)
+WHERE t.id != {unknown} - t.pid;
 
 CREATE VIEW regions AS
 SELECT r.id, r.guid, category.string AS category, name.string AS name, r.nid, p.pid, t.tid,
@@ -39,7 +42,7 @@ LEFT JOIN rocpd_event e ON (e.id, e.guid) = (s.event_id, s.guid)
 LEFT JOIN rocpd_string name ON (name.id, name.guid) = (k.name_id, k.guid)
 LEFT JOIN rocpd_string category ON (category.id, category.guid) = (e.category_id, e.guid)
 LEFT JOIN rocpd_info_process p ON (p.id, p.guid) = (k.pid, k.guid)
-LEFT JOIN rocpd_info_thread t ON (t.id, t.guid) = (k.tid, k.guid);
+LEFT JOIN rocpd_info_thread t ON (t.id, t.guid) = (nullif(k.tid, {unknown} - k.pid), k.guid);
 
 CREATE VIEW kernels AS
 SELECT k.id, k.guid, t.tid, category.string AS category, marker.string AS region,
@@ -59,16 +62,18 @@ JOIN rocpd_info_kernel_symbol y ON (y.id, y.guid) = (k.kernel_id, k.guid)
 JOIN rocpd_info_process p ON (p.id, p.guid) = (k.pid, k.guid)
 JOIN rocpd_info_agent a ON (a.id, a.guid) = (k.agent_id, k.guid)
 LEFT JOIN rocpd_event e ON (e.id, e.guid) = (k.event_id, k.guid)
-LEFT JOIN rocpd_info_thread t ON (t.id, t.guid) = (k.tid, k.guid)
+LEFT JOIN rocpd_info_thread t ON (t.id, t.guid) = (nullif(k.tid, {unknown} - k.pid), k.guid)
 LEFT JOIN rocpd_info_queue q ON (q.id, q.guid) = (k.queue_id, k.guid)
 LEFT JOIN rocpd_info_stream s ON (s.id, s.guid) = (k.stream_id, k.guid)
 LEFT JOIN rocpd_string category ON (category.id, category.guid) = (e.category_id, e.guid)
-LEFT JOIN rocpd_string marker ON (marker.id, marker.guid) = (k.region_name_id, k.guid);
+LEFT JOIN rocpd_string marker
+    ON (marker.id, marker.guid) = (nullif(k.region_name_id, {empty_string}), k.guid);
 
 CREATE VIEW memory_copies AS
 SELECT m.id, m.guid, category.string AS category, m.nid, p.pid, t.tid, m.start, m."end",
        m."end" - m.start AS duration, name.string AS name, marker.string AS region_name,
-       m.stream_id, m.queue_id, s.name AS stream_name, q.name AS queue_name, m.size,
+       nullif(m.stream_id, {unknown}) AS stream_id, nullif(m.queue_id, {unknown}) AS queue_id,
+       s.name AS stream_name, q.name AS queue_name, m.size,
        dst.name AS dst_device, dst.absolute_index AS dst_agent_abs_index,
        dst.logical_index AS dst_agent_log_index, dst.type_index AS dst_agent_type_index,
        dst.type AS dst_agent_type, m.dst_address,
@@ -80,11 +85,11 @@ FROM rocpd_memory_copy m
 JOIN rocpd_string name ON (name.id, name.guid) = (m.name_id, m.guid)
 JOIN rocpd_info_process p ON (p.id, p.guid) = (m.pid, m.guid)
 LEFT JOIN rocpd_event e ON (e.id, e.guid) = (m.event_id, m.guid)
-LEFT JOIN rocpd_info_thread t ON (t.id, t.guid) = (m.tid, m.guid)
-LEFT JOIN rocpd_info_agent dst ON (dst.id, dst.guid) = (m.dst_agent_id, m.guid)
-LEFT JOIN rocpd_info_agent src ON (src.id, src.guid) = (m.src_agent_id, m.guid)
-LEFT JOIN rocpd_info_queue q ON (q.id, q.guid) = (m.queue_id, m.guid)
-LEFT JOIN rocpd_info_stream s ON (s.id, s.guid) = (m.stream_id, m.guid)
+LEFT JOIN rocpd_info_thread t ON (t.id, t.guid) = (nullif(m.tid, {unknown} - m.pid), m.guid)
+LEFT JOIN rocpd_info_agent dst ON (dst.id, dst.guid) = (nullif(m.dst_agent_id, {unknown}), m.guid)
+LEFT JOIN rocpd_info_agent src ON (src.id, src.guid) = (nullif(m.src_agent_id, {unknown}), m.guid)
+LEFT JOIN rocpd_info_queue q ON (q.id, q.guid) = (nullif(m.queue_id, {unknown}), m.guid)
+LEFT JOIN rocpd_info_stream s ON (s.id, s.guid) = (nullif(m.stream_id, {unknown}), m.guid)
 LEFT JOIN rocpd_string category ON (category.id, category.guid) = (e.category_id, e.guid)
 LEFT JOIN rocpd_string marker ON (marker.id, marker.guid) = (m.region_name_id, m.guid);
 
@@ -92,16 +97,17 @@ CREATE VIEW memory_allocations AS
 SELECT m.id, m.guid, category.string AS category, m.nid, p.pid, t.tid, m.start, m."end",
        m."end" - m.start AS duration, m.type, m.level, a.name AS agent_name,
        a.absolute_index AS agent_abs_index, a.logical_index AS agent_log_index,
-       a.type_index AS agent_type_index, a.type AS agent_type, m.address, m.size, m.queue_id,
-       q.name AS queue_name, m.stream_id, s.name AS stream_name, e.stack_id, e.parent_stack_id,
-       e.correlation_id AS corr_id
+       a.type_index AS agent_type_index, a.type AS agent_type, m.address, m.size,
+       nullif(m.queue_id, {unknown}) AS queue_id, q.name AS queue_name,
+       nullif(m.stream_id, {unknown}) AS stream_id, s.name AS stream_name, e.stack_id,
+       e.parent_stack_id, e.correlation_id AS corr_id
 FROM rocpd_memory_allocate m
 JOIN rocpd_info_process p ON (p.id, p.guid) = (m.pid, m.guid)
 LEFT JOIN rocpd_event e ON (e.id, e.guid) = (m.event_id, m.guid)
-LEFT JOIN rocpd_info_thread t ON (t.id, t.guid) = (m.tid, m.guid)
-LEFT JOIN rocpd_info_agent a ON (a.id, a.guid) = (m.agent_id, m.guid)
-LEFT JOIN rocpd_info_queue q ON (q.id, q.guid) = (m.queue_id, m.guid)
-LEFT JOIN rocpd_info_stream s ON (s.id, s.guid) = (m.stream_id, m.guid)
+LEFT JOIN rocpd_info_thread t ON (t.id, t.guid) = (nullif(m.tid, {unknown} - m.pid), m.guid)
+LEFT JOIN rocpd_info_agent a ON (a.id, a.guid) = (nullif(m.agent_id, {unknown}), m.guid)
+LEFT JOIN rocpd_info_queue q ON (q.id, q.guid) = (nullif(m.queue_id, {unknown}), m.guid)
+LEFT JOIN rocpd_info_stream s ON (s.id, s.guid) = (nullif(m.stream_id, {unknown}), m.guid)
 LEFT JOIN rocpd_string category ON (category.id, category.guid) = (e.category_id, e.guid);
 
 -- In microseconds, as AMD's view of this name is.

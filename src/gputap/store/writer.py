@@ -1,6 +1,7 @@
 """Writes one process's database. Every recorder and importer goes through here."""
 
 import hashlib
+import json
 import os
 import time
 import uuid
@@ -15,14 +16,14 @@ import numpy as np
 from gputap._native.sqlite import Blobs, Column, Connection, Ints, SqliteError, Texts
 from gputap.errors import TraceError
 from gputap.model import NULL, Loss, Note
-from gputap.store import rocpd, schema
+from gputap.store import placeholders, rocpd, schema
+from gputap.store.columns import distinct_rows
 from gputap.store.stacks import StackTree
 
 Scalar: TypeAlias = int | float | str | bytes | None
 Value: TypeAlias = Column | Sequence[Scalar] | Scalar
 
 NODE_ROW = 1
-PROCESS_ROW = 1
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,12 @@ class DatabaseWriter:
 
     def __init__(self, connection: Connection) -> None:
         self.guid = _new_guid()
+        self.process_row = 1
+        """Set it to the pid before any insert: AMD's tools mix up processes that share one."""
         self._connection = connection
         self._suffix = schema.suffix_of(self.guid)
-        self._strings: dict[str, int] = {}
+        self._strings = {"": placeholders.EMPTY_STRING_ROW}
+        self._texts = [""]
         self._next_event = 1
         self.metadata: dict[str, str | int] = {"format_version": schema.FORMAT_VERSION}
         self.losses: dict[str, Loss] = {}
@@ -59,14 +63,26 @@ class DatabaseWriter:
         digest = hashlib.sha256(machine.hostname.encode("utf-8", "backslashreplace")).hexdigest()
         node = {"hash": int(digest[:15], 16), "machine_id": digest[:32], **vars(machine)}
         self.insert("rocpd_info_node", id=NODE_ROW, **node)
-        self.insert("rocpd_info_process", id=PROCESS_ROW, pid=pid, **columns)
+        self.insert("rocpd_info_process", id=self.process_row, pid=pid, **columns)
 
     def string(self, text: str) -> int:
         """The rocpd_string row of `text`."""
-        return self._strings.setdefault(text, len(self._strings) + 1)
+        row = self._strings.setdefault(text, len(self._texts))
+        if row == len(self._texts):
+            self._texts.append(text)
+        return row
 
     def strings(self, texts: Iterable[str]) -> Ints:
         return np.fromiter(map(self.string, texts), np.int64)
+
+    def marker_extdata(self, name_ids: Ints) -> Texts:
+        """For the events of markers with these names. AMD's tools look there for the text."""
+        index, distinct = distinct_rows(name_ids)
+        # As rocpd_string holds them: a lone surrogate is not valid in JSON.
+        names = (
+            self._texts[row].encode("utf-8", "backslashreplace").decode() for (row,) in distinct
+        )
+        return Texts.of((f'{{"message":{json.dumps(name)}}}' for name in names), index)
 
     def add_events(self, count: int, **columns: Value) -> Ints:
         """Appends `count` rocpd_event rows and returns their ids."""
@@ -92,8 +108,9 @@ class DatabaseWriter:
         `model.NULL`, NaN and None are stored as NULL.
         """
         owned = rocpd.TABLE_COLUMNS.get(table, ())
-        owners: dict[str, Value] = {"nid": NODE_ROW, "pid": PROCESS_ROW}
-        columns = {name: row for name, row in owners.items() if name in owned} | columns
+        owners: dict[str, Value] = {"nid": NODE_ROW, "pid": self.process_row}
+        owners = {name: row for name, row in owners.items() if name in owned}
+        columns = {**owners, **placeholders.DEFAULTS.get(table, {}), **columns}
         lengths = {len(v) for v in columns.values() if isinstance(v, _MANY)} or {1}
         if len(lengths) > 1:
             raise ValueError(f"columns of {table} differ in length: {sorted(lengths)}")
@@ -127,14 +144,14 @@ class DatabaseWriter:
             "guid": self.guid,
         }
         self.insert("rocpd_metadata", tag=list(tags), value=list(tags.values()))
-        self.insert("rocpd_string", id=list(self._strings.values()), string=list(self._strings))
+        self.insert("rocpd_string", id=range(len(self._texts)), string=self._texts)
         values = [str(value) for value in self.metadata.values()]
         self.insert("gputap_metadata", tag=list(self.metadata), value=values)
         self.insert_rows("gputap_loss", [vars(loss) for loss in self.losses.values()])
         self.insert_rows("gputap_note", [vars(note) for note in self.notes])
         for table, rows in self.stacks.tables().items():
             self.insert_rows(table, rows)
-        self._connection.execute("COMMIT")
+        self._connection.execute(placeholders.fill_script(self._suffix) + "COMMIT")
 
     def _shrink(self) -> None:
         """Large pages are quicker to write, but each of some 50 tables takes at least one."""

@@ -1,4 +1,4 @@
-"""The rows of agent_info.csv. Most columns are keys of an AMD agent's extdata."""
+"""The rows of agent_info.csv. Most columns are keys of an AMD agent's details."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -20,9 +20,10 @@ _INNER_KEYS = {"sdma_fw_version": "uCodeSDMA", "fw_version": "uCode"}
 
 
 def rows(process: ProcessTrace) -> Iterator[list[Cell]]:
+    details = process.agent_details()
     for row in process.tables.rows("rocpd_info_agent"):
         facts = {"node_id": row["absolute_index"], "logical_node_id": row["logical_index"]}
-        for key, value in json_object(row.get("extdata")).items():
+        for key, value in json_object(details[row["id"]]).items():
             if isinstance(value, dict):
                 facts |= {f"{key}_{inner}": part for inner, part in value.items()}
                 value = value.get(_INNER_KEYS.get(key))

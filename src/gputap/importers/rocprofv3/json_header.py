@@ -62,7 +62,10 @@ class Header:
                 "type_index": sum(other.type == agent.type for other in self.agents[:row]),
             }
         for code in self.code_objects:
-            builder.code_objects[_row(code.code_object_id)] = _columns(code, "code_object_id")
+            loaded = _columns(code, "code_object_id", "agent_id")
+            if code.agent_id:
+                loaded["agent_id"] = int(self.agent_rows([code.agent_id])[0])
+            builder.code_objects[_row(code.code_object_id)] = loaded
         for symbol in self.symbols:
             described = _columns(symbol, "kernel_id", "formatted_kernel_name")
             described["code_object_id"] = _row(symbol.code_object_id)

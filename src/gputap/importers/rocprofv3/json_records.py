@@ -130,6 +130,7 @@ class CodeObject(Struct):
     load_base: int = 0
     load_size: int = 0
     load_delta: int = 0
+    agent_id: Handle | None = None
 
 
 class KernelSymbol(Struct):

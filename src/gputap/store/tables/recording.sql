@@ -37,3 +37,9 @@ CREATE TABLE gputap_thread{suffix} (
     predates INTEGER NOT NULL,    -- it is older than the recording
     cpu_ns INTEGER                -- CPU time used while recording
 );
+
+-- More about a rocpd_info_agent row, whose extdata AMD's tools take for their whole agent struct.
+CREATE TABLE gputap_agent{suffix} (
+    id INTEGER PRIMARY KEY, -- the rocpd_info_agent row
+    details TEXT NOT NULL   -- a JSON object, with keys such as uuid and cu_count
+);
