@@ -8,11 +8,12 @@ import pytest
 from gputap.capture.runtimes import rocm
 from support.cli import gputap, gputap_json
 from support.database import counts, losses, notes, only_database, sql
+from support.target import wait_for
 
 pytestmark = pytest.mark.amd
 ATTACHES = ("standby", "amd_attach", "unprepared")
 CYCLES = int(os.environ.get("GPUTAP_CYCLES", "20"))
-LARGE_BYTES = 1 << 20
+LARGE_BYTES = 2 << 20
 # HIP makes some copies with kernels of its own, which the SDK reports as kernels.
 COPY_CALLS_WITHOUT_WORK = """SELECT name FROM regions WHERE name LIKE 'hipMemcpy%'
     AND stack_id NOT IN (SELECT stack_id FROM memory_copies UNION SELECT stack_id FROM kernels)"""
@@ -128,9 +129,9 @@ def test_memory_is_freed_on_its_own_gpu(job, has_sdk):
 def test_roctx_ranges_enclose_their_launches(job):
     if job.start().ask("roctx") == "None":
         pytest.skip("this ROCm has no ROCTx")
-    summary = gputap_json("summary", job.record("marked_pipeline()"), "--range", "step")
+    summary = gputap_json("summary", job.record("marked_pipeline()"), "--kernel-rename")
     assert [marker["name"] for marker in summary["markers"]] == ["step"]
-    assert {"fill", "transpose"} <= {kernel["name"] for kernel in summary["kernels"]}
+    assert [kernel["name"] for kernel in summary["kernels"]] == ["step"]
     assert summary["marks"] == {"done": 1}
 
 
@@ -141,16 +142,25 @@ def test_python_stacks_name_the_line_of_each_launch(job):
     assert sum(line["calls"] for line in lines) >= 6
 
 
-def test_hang_names_the_kernel_that_is_stuck(job):
+def waits_of(pid, waiter):
+    (process,) = gputap_json("hang", pid)["processes"]
+    (thread,) = (thread for thread in process["threads"] if thread["system_tid"] == waiter)
+    return thread["waiting_for"] or ""
+
+
+@pytest.mark.parametrize(
+    ("job", "named"), [("run", "`spin`"), ("unprepared", "hip")], indirect=["job"]
+)
+def test_hang_says_what_a_stuck_kernel_holds_up(job, named):
     job.start()
-    with job.recording():
+    with job.recording() as folder:
         waiter = int(job.ask("get_stuck()"))
         try:
-            (process,) = gputap_json("hang", job.pid)["processes"]
+            # It counts as stuck once it has made no progress for a while.
+            wait_for(lambda: named in waits_of(job.pid, waiter))
         finally:
             assert job.ask("release()") == "ok"
-    (thread,) = (thread for thread in process["threads"] if thread["system_tid"] == waiter)
-    assert "spin" in thread["waiting_for"]
+    assert own_kernels(only_database(folder)) == {"spin": 1}
 
 
 @pytest.mark.timeout(900)

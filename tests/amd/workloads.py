@@ -14,7 +14,7 @@ from pathlib import Path
 
 SIDE = 16
 ITEMS, BYTES = SIDE * SIDE, 4 * SIDE * SIDE
-LARGE_BYTES = 1 << 20
+LARGE_BYTES = 2 << 20
 TO_DEVICE, TO_HOST, BY_ADDRESS = 1, 2, 4
 SOURCE = f"""
 #define KERNEL extern "C" __attribute__((global)) void

@@ -1,8 +1,10 @@
 // Turns the SDK's records of kernels, copies and allocations into ours.
 #include <algorithm>
+#include <unordered_map>
 
 #include "rocm/correlation.h"
 #include "rocm/devices.h"
+#include "rocm/hsa.h"
 #include "rocm/sdk/code_objects.h"
 #include "rocm/sdk/library.h"
 #include "rocm/sdk/services.h"
@@ -51,7 +53,36 @@ void send(const abi::Copy& record) {
   copy.target_address = record.target_address;
   copy.source_device = devices::of_agent(record.source_agent);
   copy.target_device = devices::of_agent(record.target_agent);
-  send_work(copy, record, correlation::end_dispatch(record.external));
+  const correlation::Work submitted = correlation::end_dispatch(record.external);
+  // If both agents are GPUs, the SDK takes memory that the target's does not own for the host's.
+  const bool names_two_gpus =
+      copy.source_device != wire::kNoDevice && copy.target_device != wire::kNoDevice;
+  const auto is_gpu = [](std::optional<uint32_t> node) { return node && node != hsa::kHostNode; };
+  if (names_two_gpus && is_gpu(submitted.source_node) && is_gpu(submitted.target_node)) {
+    copy.direction = copy.kDeviceToDevice;
+    copy.source_device = devices::of_node(*submitted.source_node);
+    copy.target_device = devices::of_node(*submitted.target_node);
+  } else if (copy.direction == copy.kHostToDevice) {
+    copy.source_device = wire::kNoDevice;
+  } else if (copy.direction == copy.kDeviceToHost) {
+    copy.target_device = wire::kNoDevice;
+  }
+  send_work(copy, record, submitted);
+}
+
+struct DevicesByAddress : std::unordered_map<uint64_t, uint32_t> {};
+
+// The SDK names no agent in a free.
+void follow_device(wire::Allocation& allocation) {
+  with_table<DevicesByAddress>([&](DevicesByAddress& live) {
+    if (!(allocation.flags & allocation.kIsFree)) {
+      live[allocation.address] = allocation.device;
+    } else if (const auto made = live.extract(allocation.address)) {
+      allocation.device = made.mapped();
+    } else if (allocation.device == wire::kNoDevice) {
+      allocation.flags |= allocation.kUnknownDevice;
+    }
+  });
 }
 
 void send(const abi::Allocation& record) {
@@ -64,6 +95,7 @@ void send(const abi::Allocation& record) {
   allocation.device = devices::of_agent(record.agent);
   if (kind == abi::kFree || kind == abi::kRelease) allocation.flags |= allocation.kIsFree;
   if (kind == abi::kReserve || kind == abi::kRelease) allocation.flags |= allocation.kIsVirtual;
+  follow_device(allocation);
   send_work(allocation, record, correlation::complete(0));
 }
 

@@ -109,6 +109,7 @@ struct Allocation {
   static constexpr uint16_t kKind = 146;
   static constexpr uint32_t kIsFree = 1;
   static constexpr uint32_t kIsVirtual = 2;
+  static constexpr uint32_t kUnknownDevice = 4;
   Header header;
   uint64_t vendor_id;
   uint64_t start;

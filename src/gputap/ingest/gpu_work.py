@@ -118,7 +118,7 @@ class GpuWork:
         agent = self._devices.agents(rows["device"])
         self._writer.insert(
             "rocpd_memory_allocate",
-            agent_id=agent,
+            agent_id=np.where(rows.flag("Allocation.UnknownDevice"), NULL, agent),
             type=Texts.of(["ALLOC", "FREE"], rows.flag("Allocation.IsFree").astype(np.int64)),
             level=Texts.of(["REAL", "VIRTUAL"], rows.flag("Allocation.IsVirtual").astype(np.int64)),
             address=rows["address"],
