@@ -74,6 +74,16 @@ def test_a_default_stream_that_is_never_synchronized_is_recorded_or_counted(job,
         assert_whole(path)
 
 
+def test_streams_that_are_made_during_the_recording_are_seen(job):
+    """More than the program has had, so that HIP makes new hardware queues."""
+    new_streams = "[made('StreamCreateWithFlags', 1) for _ in range(5)]"
+    path = job.start(GPU_MAX_HW_QUEUES="8").record(
+        f"min(unsynchronized(s, 1) for s in {new_streams})"
+    )
+    assert own_kernels(path) == {"fill": 5}
+    assert_whole(path)
+
+
 def test_a_graph_gives_each_kernel_of_each_launch(job):
     job.start().ask("(graph := capture())")
     path = job.record("replay(graph, 4)")

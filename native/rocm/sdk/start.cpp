@@ -22,9 +22,11 @@ constexpr uint32_t kFirstWithLateStart = 10300;
 // Only variables with this prefix are passed on by AMD's attach library.
 constexpr char kAgentVariable[] = "ROCP_GPUTAP_AGENT";
 constexpr char kToolsVariable[] = "ROCP_TOOL_LIBRARIES";
+constexpr char kInterpositionVariable[] = "ROCPROFILER_QUEUE_INTERPOSITION";
 
 std::atomic<StartMode> start_mode{kBeforeRuntime};
 std::atomic<bool> has_tried, is_configured, has_started, is_attached, must_stay_attached;
+std::atomic<bool> has_set_interposition;
 // The worker is inside gputap_backend_v1, and the agent starts the recording itself afterwards.
 thread_local bool is_worker;
 
@@ -152,6 +154,9 @@ int initialize(void*, void*) {
   guarded([] {
     describe_agents();
     has_started = true;
+    // With queue interposition, SDK 1.3.2 misses the kernels of queues made after AMD's attach.
+    if (start_mode == kByAttach && !std::getenv(kInterpositionVariable))
+      has_set_interposition = setenv(kInterpositionVariable, "0", 0) == 0;
     // Under `run`, this also makes the options known.
     const bool is_recorded = is_worker || (start_mode == kBeforeRuntime && join_recording());
     // Kernels on existing queues may bypass the SDK, and it lacks their names.
@@ -164,6 +169,7 @@ int initialize(void*, void*) {
 
 int on_attach(void*, abi::Id*, uint64_t, void*) {
   is_attached = true;
+  if (has_set_interposition.exchange(false)) unsetenv(kInterpositionVariable);
   clear_tools_variable();
   guarded(apply_settings);
   return 0;

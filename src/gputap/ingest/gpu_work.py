@@ -176,9 +176,11 @@ class GpuWork:
 
     def _common(self, rows: Rows, category: str) -> tuple[Ints, dict[str, Ints]]:
         calls = self._launches.rows(rows["vendor_id"])
-        if category != "MEMORY_ALLOCATION" and self._has_graph_launches:
-            calls = self._check_graph_launches(rows, calls)
-        self._launches.saw_work(calls)
+        # A first launch allocates memory, which is not the work that it was to issue.
+        if category != "MEMORY_ALLOCATION":
+            if self._has_graph_launches:
+                calls = self._check_graph_launches(rows, calls)
+            self._launches.saw_work(calls)
         self._context.saw(rows["start"], rows["end"])
         events = self._writer.add_events(
             len(rows),
