@@ -83,6 +83,7 @@ def rocm(use_rocm, tmp_path):
     for node, version in enumerate((0, 90402, 90402)):
         (place := tmp_path / "nodes" / str(node)).mkdir(parents=True)
         (place / "properties").write_text(f"simd_count 4\ngfx_target_version {version}\n")
+        (place / "gpu_id").write_text(f"{50_000 + node if node else 0}\n")
     found = use_rocm(folder)
     found.environment["AMD_KFD_TOPOLOGY"] = str(tmp_path / "nodes")
     return found

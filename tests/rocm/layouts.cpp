@@ -77,7 +77,11 @@ F(kMemorySizeInfo, CODE_OBJECT_STORAGE_MEMORY_SIZE) F(kLoadSizeInfo, LOAD_SIZE)
 F(kUriLengthInfo, URI_LENGTH)
 #undef F
 VALUE(kLoaderExtension, HSA_EXTENSION_AMD_LOADER)
-VALUE(kNodeOfAgent, HSA_AMD_AGENT_INFO_DRIVER_NODE_ID)
+VALUE(kNodeOfAgent, HSA_AMD_AGENT_INFO_DRIVER_NODE_ID) VALUE(kTypeOfAgent, HSA_AGENT_INFO_DEVICE)
+VALUE(kDriverIdOfAgent, HSA_AMD_AGENT_INFO_DRIVER_UID) VALUE(kCpuAgent, HSA_DEVICE_TYPE_CPU)
+VALUE(kUnknownPointer, HSA_EXT_POINTER_TYPE_UNKNOWN) VALUE(kLockedPointer, HSA_EXT_POINTER_TYPE_LOCKED)
+FIELD(PointerInfo, type, hsa_amd_pointer_info_t, type)
+FIELD(PointerInfo, owner, hsa_amd_pointer_info_t, agentOwner)
 VALUE(kStoredInMemory, HSA_VEN_AMD_LOADER_CODE_OBJECT_STORAGE_TYPE_MEMORY)
 
 #define F(ours, theirs) VALUE(ours, ROCPROFILER_##theirs)
@@ -123,7 +127,7 @@ F(phase, phase) F(payload, payload)
 #undef F
 #define F(ours, theirs) FIELD(Agent, ours, rocprofiler_agent_v0_t, theirs)
 F(id, id) F(type, type) F(wave_size, wave_front_size) F(compute_units, cu_count) F(uuid, uuid)
-F(architecture, name) F(product, product_name) F(node, node_id)
+F(architecture, name) F(product, product_name) F(node, node_id) F(driver_id, gpu_id)
 #undef F
 #define F(ours, theirs) \
   FIELD(CodeObject, ours, rocprofiler_callback_tracing_code_object_load_data_t, theirs)

@@ -61,6 +61,19 @@ def keep_launching(kernel):
     thread.start()
 
 
+def keep_recording(kernel, on):
+    """The GPU is held, and stays a kernel behind. Each kernel is followed by an event record."""
+
+    def loop():
+        while not stop.wait(0.02):
+            launch(kernel, on), hip("EventRecord", 8, on), call("hsa-runtime64", "fake_finish_one")
+            launched.set()
+
+    launched = threading.Event()
+    launchers.append((thread := threading.Thread(target=loop), launched))
+    thread.start()
+
+
 def wait_for_launches():
     """Twice, since the first may have begun before this call."""
     for _, launched in launchers * 2:

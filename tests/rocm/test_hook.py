@@ -22,6 +22,71 @@ def test_it_says_what_it_cannot_see_and_invents_no_result(without_sdk):
     assert losses(path) == {"pc_sampling_refused": 1}
 
 
+ENDINGS = {
+    "kernel": "None",
+    "event": "hip('EventRecord', 8, s)",
+    "copy": "hip('MemcpyAsync', 16, 32, 4096, 2, s)",
+}
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.parametrize("handle", ["stream()", "0"])
+def test_a_stream_that_is_never_synchronized_is_flushed(without_sdk, transpose, handle, ending):
+    target = without_sdk.start()
+    target.ask(f"(k := load('{transpose}')), (s := {handle})")
+    path = without_sdk.attach(target, f"launch(k, s), launch(k, s), {ENDINGS[ending]}")
+    assert sum(counts(path, "kernels").values()) == 2
+    assert sum(counts(path, "memory_copies").values()) == (ending == "copy")
+    assert not {"hipStreamQuery", "hipStreamSynchronize"} & set(counts(path, "regions"))
+    assert losses(path) == {}
+
+
+def test_a_stream_that_is_never_idle_is_flushed_before_its_event_records(without_sdk, transpose):
+    target = without_sdk.start()
+    target.ask(f"(k := load('{transpose}')), (s := stream()), hold(1), launch(k, s)")
+    target.ask("keep_recording(k, s)")
+    path = without_sdk.attach(target, "wait_for_launches()")
+    assert sum(counts(path, "kernels").values()) == counts(path, "regions")["hipModuleLaunchKernel"]
+    assert losses(path) == {}
+    target.ask("stop_launching()")
+
+
+def test_a_flush_leaves_a_capture_alone(without_sdk, transpose):
+    target = without_sdk.start()
+    target.ask(f"(k := load('{transpose}')), (s := stream()), (other := stream())")
+    line = "launch(k, other), hip('StreamBeginCapture', s, 0), launch(k, s)"
+    path = without_sdk.attach(target, line)
+    assert sum(counts(path, "kernels").values()) == 1
+    assert losses(path) == {}
+
+
+def test_the_default_stream_of_hip_6_is_not_flushed_and_its_work_is_counted(without_sdk, transpose):
+    path = without_sdk.folder / "libamdhip64.so.7"
+    path.write_bytes(path.read_bytes().replace(b"libamdhip64.so.7", b"libamdhip64.so.6"))
+    script = f"launch(load('{transpose}')); hip('MemcpyAsync', 16, 32, 4096, 2, 0)"
+    assert losses(without_sdk.run(script, FAKE_HIP_6="1")) == {
+        "launches_without_gpu_record": 1,
+        "gpu_work_without_record": 1,
+    }
+
+
+def test_what_hip_leaves_out_of_a_report_comes_from_the_call(without_sdk):
+    on_gpu, by_address = 2 << 60, 4
+    path = without_sdk.run(
+        f"hip('MemcpyAsync', 16, {on_gpu}, 1 << 20, {by_address}, s := stream())\n"
+        "hip('StreamWriteValue32', s, 16, 1, 0); hip('StreamSynchronize', s)"
+    )
+    copies = sql(path, "SELECT name, size FROM memory_copies")
+    assert copies == [("MEMORY_COPY_DEVICE_TO_HOST", 1 << 20)]
+    assert counts(path, "kernels") == {"__amd_rocclr_streamOpsWrite": 1}
+
+
+def test_a_container_with_some_of_the_gpus_has_its_work_on_the_right_one(without_sdk, transpose):
+    path = without_sdk.run(f"launch(load('{transpose}'))", FAKE_CONTAINER="1")
+    assert sql(path, "SELECT agent_type_index FROM kernels") == [(1,)]
+    assert sql(path, "SELECT count(*) FROM rocpd_info_agent WHERE type = 'GPU'") == [(2,)]
+
+
 def test_attach_to_an_unprepared_process_leaves_the_hook_free(rocm, transpose):
     target = rocm.start()
     target.ask(f"launch(k := load('{transpose}'), s := stream()), library('roctx64')")

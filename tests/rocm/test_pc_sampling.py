@@ -84,8 +84,9 @@ def test_stochastic_samples_have_stall_reasons_and_strays_are_counted(rocm, tran
     assert losses(path) == {"pc_samples_invalid": 1, "pc_samples_unresolved": 1}
 
 
-def test_a_hidden_gpu_is_left_alone(rocm):
-    path = rocm.run("hip('Init', 0)", "--pc-sampling", ROCR_VISIBLE_DEVICES="1")
+@pytest.mark.parametrize("variable", ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"])
+def test_a_hidden_gpu_is_left_alone(rocm, variable):
+    path = rocm.run("hip('Init', 0)", "--pc-sampling", **{variable: "1"})
     assert "GPU 1 is sampled" in notes(path) and "GPU 0" not in notes(path)
     assert losses(path) == {}
 

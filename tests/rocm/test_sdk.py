@@ -55,6 +55,24 @@ def test_a_collectives_kernel_belongs_to_the_launch_inside_it(rocm, transpose):
     assert sql(path, joined) == [("hipModuleLaunchKernel",)]
 
 
+def test_a_copy_between_two_gpus_names_both(either):
+    path = either.run(f"hip('MemcpyAsync', {1 << 60}, {2 << 60}, 4096, 3, stream())")
+    ends = "SELECT name, src_agent_type_index, dst_agent_type_index FROM memory_copies"
+    assert sql(path, ends) == [("MEMORY_COPY_DEVICE_TO_DEVICE", 1, 0)]
+
+
+def test_a_free_is_on_the_gpu_of_its_allocation_or_on_none(rocm):
+    path = rocm.run("hip('Free', made('Malloc', 64)); hip('Free', 4096)")
+    rows = "SELECT type, agent_type, agent_type_index FROM memory_allocations ORDER BY start"
+    assert sql(path, rows) == [("ALLOC", "GPU", 1), ("FREE", "GPU", 1), ("FREE", None, None)]
+
+
+def test_the_sdk_is_not_started_where_it_would_turn_off_a_tool_of_hsa(rocm):
+    path = rocm.run("hip('Init', 0)", HSA_TOOLS_LIB="librocm-debug-agent.so.2")
+    assert counts(path, "regions") == {"hipInit": 1}
+    assert "would turn off the tool in its HSA_TOOLS_LIB" in notes(path)
+
+
 def test_dropped_and_short_records_are_counted_once(rocm, transpose):
     path = rocm.run(
         f"k = load('{transpose}'); os.environ['FAKE_DROP'] = '1'; launch(k); launch(k)\n"
@@ -146,7 +164,7 @@ def test_standby_keeps_only_the_code_objects_context_on(rocm):
 def test_amds_attach_and_re_attach(rocm, transpose, fill, has_attacher):
     if not has_attacher:
         rocm.remove("*rocattach*")
-    target = rocm.start(ROCP_TOOL_ATTACH="1")
+    target = rocm.start(ROCP_TOOL_ATTACH="1", FAKE_SDK_VERSION="10302")
     target.ask(f"(k := load('{transpose}'))")
     for name in ("transpose", "fill"):
         path = rocm.attach(target, "launch(k)")
@@ -159,6 +177,7 @@ def test_amds_attach_and_re_attach(rocm, transpose, fill, has_attacher):
         assert target.ask("sdk('fake_is_attached') & 1, sdk('fake_contexts_on')") == "(0, 1)"
         # It would name a file that may be gone, and that aborts a child that uses the GPU.
         assert target.ask("inherited('ROCP_TOOL_LIBRARIES')") == "None"
+        assert target.ask("inherited('ROCPROFILER_QUEUE_INTERPOSITION')") == "None"
         target.ask(f"(k := load('{fill}'))")
     served = "call('rocprofiler-sdk-attach', 'fake_attaches_served')"
     assert target.ask(served) == str(int(has_attacher))

@@ -81,7 +81,8 @@ void send(const void* payload, uint32_t device) {
   sample.offset = record->offset;
   sample.time = record->time;
   sample.vendor_id = record->correlation;
-  sample.dispatch_id = record->dispatch;
+  // The hook's kernels do not have the SDK's numbers, and are found by their launch.
+  sample.dispatch_id = settings.sdk_has_work.load(kRelaxed) ? record->dispatch : 0;
   sample.exec_mask = record->exec_mask;
   sample.device = device;
   sample.samples = 1;

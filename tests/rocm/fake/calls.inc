@@ -3,4 +3,5 @@
 "hipModuleGetFunction", "hipModuleLaunchKernel", "hipModuleLoad", "hipModuleLoadData",
 "hipModuleUnload", "hipProfilerStart", "hipProfilerStop", "hipStreamBeginCapture",
 "hipStreamCreateWithFlags", "hipStreamDestroy", "hipStreamEndCapture", "hipStreamSynchronize",
-"hipStreamWaitEvent",
+"hipStreamWaitEvent", "hipFree", "hipSetDevice", "hipStreamIsCapturing", "hipStreamQuery",
+"hipStreamWriteValue32", "hipThreadExchangeStreamCaptureMode",

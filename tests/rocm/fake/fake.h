@@ -31,6 +31,17 @@ inline std::string setting(const char* name, const char* otherwise = "") {
   return value ? value : otherwise;
 }
 
+inline uint32_t driver_id_of(uint32_t node) { return node ? 50'000 + node : 0; }
+
+// HSA numbers only the nodes that it may open, as in a container that was given the second GPU.
+inline uint32_t hsa_node_of(uint32_t node) {
+  return node == kNode && !setting("FAKE_CONTAINER").empty() ? 1 : node;
+}
+
+// The tests' made-up addresses in a GPU's memory are its node times 2^60. Zero is the host.
+inline uint32_t node_of_address(const void* address) { return uintptr_t(address) >> 60; }
+constexpr int32_t kPeerCopy = -1;
+
 inline uint64_t now() {
   timespec time;
   clock_gettime(CLOCK_BOOTTIME, &time);
@@ -64,7 +75,7 @@ using Completion = std::function<void(const Work&)>;
 struct Table {
   uint64_t (*call)(const Call& call, const std::function<uint64_t()>& body);
   Completion (*submit)(const Work& work);
-  void (*allocate)(uint64_t address, uint64_t bytes);
+  void (*allocate)(uint64_t address, uint64_t bytes);  // or frees, with no bytes
   void (*load)(Object& object, bool is_load);
 };
 

@@ -7,6 +7,7 @@
 #include <iterator>
 #include <regex>
 
+#include "batches.h"
 #include "fake.h"
 
 using namespace fake;
@@ -17,7 +18,8 @@ struct Graph {};
 
 namespace {
 
-constexpr int kOutOfMemory = 2, kInvalidHandle = 400;
+constexpr int kOutOfMemory = 2, kInvalidHandle = 400, kNotReady = 600, kRelaxed = 2, kLegacy = 1;
+constexpr uint64_t kLargeCopy = 1 << 20;
 const char* const kCalls[] = {
 #include "calls.inc"
 };
@@ -25,7 +27,9 @@ const char* const kCalls[] = {
 std::atomic<abi::Tracer> tracer;
 thread_local uint64_t correlation;
 std::atomic<uintptr_t> last_handle{0x5000};
-Stream* captured;
+std::atomic<Stream*> captured;
+thread_local int capture_mode;
+Batches& batches = *new Batches;
 std::vector<Work> graph;
 
 __attribute__((constructor)) void offer_kernels() { registered("hip_compiler"); }
@@ -59,22 +63,45 @@ int traced(const char* name, const std::function<int()>& body, Arguments... argu
   return offer(table, abi::kHipCalls, name, hooked, arguments...);
 }
 
-int enqueue(const Work& work, Stream* stream) {
+// As with pinned memory, every copy is said to be between buffers, and a large one to be empty.
+int enqueue(const Work& work, Stream* stream, uint32_t command = 0x11f5) {
   if (captured && stream == captured) return graph.push_back(work), 0;
-  const uint32_t operation = work.object ? abi::kKernelWork : abi::kCopyWork;
+  const bool is_kernel = work.object || command == abi::kWriteValue;
+  const uint32_t operation = is_kernel ? abi::kKernelWork : abi::kCopyWork;
   const abi::Tracer hook = tracer;
-  if (!hook || hook(abi::kWorkDomain, operation, nullptr)) return submit(work, nullptr), 0;
-  hook(abi::kWorkDomain, operation, reinterpret_cast<void*>(1));
+  const bool is_timed = hook && !hook(abi::kWorkDomain, operation, nullptr);
+  if (is_timed) hook(abi::kWorkDomain, operation, reinterpret_cast<void*>(1));
+  const size_t number = batches.add(stream, is_kernel);
   submit(work, [=, id = correlation](const Work& done) {
-    // As with pinned memory, every copy is said to be between buffers.
-    abi::HookedWork record{abi::kWorkDomain, 0x11f5, operation, id,          done.start,
-                           done.end,         kNode,  3,         {done.bytes}};
-    if (done.object) record.kernel = done.object->kernel.c_str();
-    // From 6.2 on, HIP asks again as work ends, and about kernels whatever the work is.
-    if (const abi::Tracer now = tracer; now && !now(abi::kWorkDomain, abi::kKernelWork, nullptr))
-      now(abi::kWorkDomain, operation, &record);
+    abi::HookedWork record{abi::kWorkDomain,
+                           command,
+                           operation,
+                           id,
+                           done.start,
+                           done.end,
+                           int32_t(hsa_node_of(kNode)),
+                           3,
+                           {}};
+    record.bytes = done.bytes < kLargeCopy ? done.bytes : 0;
+    batches.end(stream, number, [=]() mutable {
+      if (done.object) record.kernel = done.object->kernel.c_str();
+      // From 6.2 on, HIP asks again as work ends, and about kernels whatever the work is.
+      const abi::Tracer now = tracer;
+      if (is_timed && now && !now(abi::kWorkDomain, abi::kKernelWork, nullptr))
+        now(abi::kWorkDomain, operation, &record);
+    });
   });
   return 0;
+}
+
+// The tests' own programs never change the mode, so a thread in the relaxed one is a tool's.
+Stream* checked_for_tool(Stream* stream) {
+  if (capture_mode != kRelaxed) return stream;
+  require(stream, "a query of the null stream makes it wait for all others");
+  require(stream != captured, "a query invalidates a capture of its stream");
+  if (uintptr_t(stream) != kLegacy) return stream;
+  require(setting("FAKE_HIP_6").empty(), "HIP 6 dereferences hipStreamLegacy");
+  return nullptr;
 }
 
 template <class Handle>
@@ -123,9 +150,54 @@ int hipGetLastError() { TRACED(nothing); }
 int hipProfilerStart() { TRACED(nothing); }
 int hipProfilerStop() { TRACED(nothing); }
 int hipDeviceSetLimit(int limit, size_t value) { TRACED(nothing, limit, value); }
-int hipStreamSynchronize(Stream* stream) { TRACED(nothing, stream); }
-int hipStreamDestroy(Stream* stream) { TRACED(nothing, stream); }
-int hipEventRecord(Event* event, Stream* stream) { TRACED(nothing, event, stream); }
+int hipSetDevice(int device) { TRACED(nothing, device); }
+int hipGetStreamDeviceId(Stream*) { return 0; }
+
+int hipThreadExchangeStreamCaptureMode(int* mode) {
+  TRACED([&] { return std::swap(*mode, capture_mode), 0; }, mode);
+}
+
+int hipStreamIsCapturing(Stream* stream, int* status) {
+  TRACED([&] { return *status = stream && stream == captured, 0; }, stream, status);
+}
+
+int hipStreamQuery(Stream* stream) {
+  const auto body = [&] {
+    require(!captured || capture_mode == kRelaxed,
+            "a query invalidates any other thread's capture");
+    return batches.query(checked_for_tool(stream)) ? 0 : kNotReady;
+  };
+  TRACED(body, stream);
+}
+
+int hipStreamSynchronize(Stream* stream) {
+  const auto body = [&] {
+    const bool is_idle = batches.synchronize(checked_for_tool(stream));
+    require(is_idle || capture_mode != kRelaxed, "a tool never waits for the program's work");
+    return 0;
+  };
+  TRACED(body, stream);
+}
+
+int hipStreamDestroy(Stream* stream) {
+  TRACED([&] { return batches.synchronize(stream), 0; }, stream);
+}
+
+int hipEventRecord(Event* event, Stream* stream) {
+  TRACED([&] { return batches.record_event(stream), 0; }, event, stream);
+}
+
+int hipStreamWriteValue32(Stream* stream, void* place, uint32_t value, unsigned flags) {
+  TRACED([&] { return enqueue({}, stream, abi::kWriteValue); }, stream, place, value, flags);
+}
+
+int hipFree(void* pointer) {
+  const auto body = [&] {
+    if (hsa_table().allocate) hsa_table().allocate(uintptr_t(pointer), 0);
+    return 0;
+  };
+  TRACED(body, pointer);
+}
 
 int hipStreamWaitEvent(Stream* stream, Event* event, unsigned flags) {
   TRACED(nothing, stream, event, flags);
@@ -159,7 +231,8 @@ int hipMemcpyDtoHAsync(void* target, void* source, size_t size, Stream* stream) 
 }
 
 int hipMemcpyAsync(void* target, const void* source, size_t size, int kind, Stream* stream) {
-  const auto body = [&] { return enqueue({nullptr, {}, {}, size, kind + 1, 0, 0}, stream); };
+  const int direction = node_of_address(target) && node_of_address(source) ? kPeerCopy : kind + 1;
+  const auto body = [&] { return enqueue({nullptr, {}, {}, size, direction, 0, 0}, stream); };
   TRACED(body, target, source, size, kind, stream);
 }
 

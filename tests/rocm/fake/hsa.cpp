@@ -88,8 +88,23 @@ extern "C" void fake_sample_at(const uint64_t* offsets, int count) {
 }
 
 extern "C" int hsa_agent_get_info(uint64_t agent, uint32_t attribute, void* value) {
-  require(attribute == abi::kNodeOfAgent, "only the node is known");
-  return *static_cast<uint32_t*>(value) = agent, 0;
+  uint32_t& answer = *static_cast<uint32_t*>(value);
+  if (attribute == abi::kTypeOfAgent) return answer = agent != 0, 0;
+  if (attribute == abi::kDriverIdOfAgent) return answer = driver_id_of(agent), 0;
+  require(attribute == abi::kNodeOfAgent, "no other attribute is known");
+  return answer = hsa_node_of(agent), 0;
+}
+
+extern "C" int hsa_iterate_agents(int (*visit)(uint64_t, void*), void* data) {
+  for (uint32_t node = 0; node <= kNode; ++node)
+    if (node != 1 || setting("FAKE_CONTAINER").empty()) visit(node, data);
+  return 0;
+}
+
+extern "C" int hsa_amd_pointer_info(void* address, abi::PointerInfo* info, void*, void*, void*) {
+  info->owner = node_of_address(address);
+  info->type = info->owner ? 1 : abi::kUnknownPointer;
+  return 0;
 }
 
 extern "C" int hsa_system_get_major_extension_table(uint16_t extension, uint16_t major, size_t size,

@@ -53,7 +53,8 @@ struct State {
   std::vector<std::pair<abi::OnThread, abi::OnThread>> thread_watchers;
   std::vector<Object*> objects;
   size_t initializing = 0;  // the tool's index plus one
-  bool is_enumerating = false, is_finalized = false, has_lost_race = false;
+  bool is_enumerating = false, is_late = false, misses_kernels = false, is_finalized = false,
+       has_lost_race = false;
 };
 
 inline State& state() {

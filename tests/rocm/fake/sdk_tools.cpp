@@ -142,10 +142,14 @@ int fake_contexts_on() {
 }
 
 Status rocprofiler_force_configure(abi::Configure configure) {
-  if (has_started && version() < 10302) return abi::kLocked;
+  if (has_started) return abi::kLocked;
   start();
   add_tool(reinterpret_cast<void*>(configure), nullptr);
-  if (version() >= 10300) fake_hand_over_all();
+  // It looks for rocprofiler-register only in the global scope.
+  const bool finds_register = dlsym(dlopen(nullptr, RTLD_LAZY), "fake_hand_over_all");
+  state().is_late = true;
+  if (version() >= 10300 && finds_register) fake_hand_over_all();
+  state().is_late = false;
   return abi::kSuccess;
 }
 
@@ -216,11 +220,15 @@ Status rocprofiler_query_available_agents(int32_t kind, abi::OnAgents receive, s
   for (uint32_t node = 0; node < 3; ++node) {
     abi::Agent& agent = agents[node];
     agent.size = sizeof agent, agent.id = agent_of(node), agent.node = node;
+    agent.driver_id = driver_id_of(node);
     agent.type = node ? abi::kGpuAgent : 1;
     agent.architecture = "gfx942", agent.product = "Stand-in MI300X";
     agent.compute_units = 304, agent.wave_size = 64, agent.uuid[0] = 0xabc0 + node;
-    const std::string visible = setting("ROCR_VISIBLE_DEVICES", "0,1");
-    agent.visibility = !node || visible.find('0' + node - 1) != visible.npos ? 0xf : 0;
+    const auto is_visible = [&](const char* variable) {
+      return !node || setting(variable, "0,1").find('0' + node - 1) != std::string::npos;
+    };
+    if (is_visible("ROCR_VISIBLE_DEVICES"))
+      agent.visibility = is_visible("HIP_VISIBLE_DEVICES") ? 0xf : 1;
     list[node] = &agent;
   }
   return receive(kind, list, 3, data);

@@ -97,7 +97,7 @@ Completion on_submit(const Work& work) {
   std::vector<std::pair<Id, uint64_t>> targets;
   const std::vector<Context> contexts = running();
   for (const Context& context : contexts) {
-    if (!context.buffers.count(kind)) continue;
+    if (!context.buffers.count(kind) || (work.object && state().misses_kernels)) continue;
     uint64_t external = 0;
     if (context.requests.count(request))
       context.requests.at(request)(0, 0, request, 0, correlation, &external, nullptr);
@@ -108,6 +108,13 @@ Completion on_submit(const Work& work) {
     for (const auto& [buffer, external] : targets) {
       const Id gpu = agent_of(kNode), cpu = agent_of(0);
       const bool is_out = done.direction == 3;
+      // It takes a copy between two GPUs for one to the host.
+      if (done.direction == kPeerCopy) {
+        store(buffer, abi::kTracing, kind,
+              abi::Copy{0, kind, 3, id, external, 0, done.start, done.end, gpu, gpu, done.bytes, 0,
+                        0});
+        continue;
+      }
       if (!done.object) {
         store(buffer, abi::kTracing, kind,
               abi::Copy{0, kind, done.direction, id, external, 0, done.start, done.end,
@@ -137,8 +144,8 @@ void on_allocate(uint64_t address, uint64_t bytes) {
   for (const Context& context : running())
     if (context.buffers.count(abi::kAllocations))
       store(context.buffers.at(abi::kAllocations), abi::kTracing, abi::kAllocations,
-            abi::Allocation{0, abi::kAllocations, abi::kAllocate, correlation, 0, 0, 0, now(),
-                            now(), agent_of(kNode), address, bytes});
+            abi::Allocation{0, abi::kAllocations, bytes ? abi::kAllocate : abi::kFree, correlation,
+                            0, 0, 0, now(), now(), bytes ? agent_of(kNode) : 0, address, bytes});
 }
 
 void on_load(Object& object, bool is_load) {
@@ -204,12 +211,22 @@ void match_samples(Id id) {
   }
 }
 
+// A late start finds older queues only with no sampler. An attach finds newer ones only without
+// queue interposition, which came with 1.3.2.
+bool misses_kernels(bool is_attach) {
+  const auto& all = state().contexts;
+  const bool samples = std::any_of(all.begin(), all.end(), [](auto& c) { return c.sample_buffer; });
+  if (state().is_late) return samples || version() < 10302;
+  return is_attach && version() >= 10302 && setting("ROCPROFILER_QUEUE_INTERPOSITION") != "0";
+}
+
 }  // namespace
 
 void fill(Table& table, const std::string& runtime, bool enumerates) {
   const bool is_new = !table.call;
   table = {on_call, on_submit, on_allocate, on_load};
   if (runtime == "hip") tell(abi::kRuntimeStarts, abi::kHipStarted, {}, nullptr);
+  if (runtime == "hsa" && is_new) state().misses_kernels = misses_kernels(enumerates);
   if (runtime != "hsa" || !enumerates || !is_new) return;
   state().is_enumerating = true;
   for (Object* object : objects) on_load(*object, true);
