@@ -1,6 +1,7 @@
 """`run` keeps the program's status and output, whatever its streams, disk and folders do."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -92,7 +93,8 @@ def test_the_spool_leaves_most_of_a_small_disk_to_the_program(tmp_path, monkeypa
         done = gputap("run", "-q", "--strict", "-d", disk, "--", "sh", "-c", script, status=1)
         assert done.stdout == "saved\n"
         assert "in reserve" in done.stderr
-        assert "lost 1 recording_stopped_early" in done.stderr
+        # One for each of the script's processes that was alive as the disk filled.
+        assert re.search(r"lost \d recording_stopped_early", done.stderr)
 
 
 def test_a_disk_that_is_full_for_a_moment_is_a_loss(tmp_path):
