@@ -82,7 +82,6 @@ void find_ends(correlation::Work& work) {
 }
 
 void describe_transfer(const Plan& plan, const void* parameters, correlation::Work& work) {
-  work.is_transfer = true;
   uint32_t kind = ~0U;
   read(plan.copy_kind, parameters, kind);
   work.direction = kind < wire::Copy::kDeviceToDevice ? kind + 1 : plan.direction;
@@ -95,6 +94,9 @@ void describe_transfer(const Plan& plan, const void* parameters, correlation::Wo
   const bool may_join_gpus =
       work.direction == wire::Copy::kDeviceToDevice && devices::are_several();
   if (work.source_address && (!work.direction || may_join_gpus)) find_ends(work);
+  // HIP's threads copy between host buffers themselves.
+  work.expects_copy =
+      settings.copies.load(kRelaxed) && work.direction != wire::Copy::kHostToHost && devices::any();
 }
 
 correlation::Work work_of(const Plan& plan, const void* parameters) {

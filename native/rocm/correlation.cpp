@@ -32,12 +32,6 @@ Slot* slot_of(uint64_t correlation_id) {
   return correlation_id && is_its ? &slot : nullptr;
 }
 
-// HIP's threads copy between host buffers themselves.
-bool is_recorded_copy(const Work& work) {
-  return work.is_transfer && work.direction != wire::Copy::kHostToHost &&
-         settings.copies.load(kRelaxed);
-}
-
 }  // namespace
 
 uint64_t new_id() { return last_id.fetch_add(1, kRelaxed) + 1; }
@@ -71,7 +65,7 @@ Work complete(uint64_t correlation_id) {
 
 bool expects_report(uint64_t correlation_id) {
   const Slot* slot = slot_of(correlation_id);
-  return slot && (slot->is_outstanding.load(kRelaxed) || is_recorded_copy(slot->work));
+  return slot && (slot->is_outstanding.load(kRelaxed) || slot->work.expects_copy);
 }
 
 void set_reported(uint64_t correlation_id) {
@@ -90,7 +84,7 @@ uint64_t count_unreported_copies(uint64_t after, uint64_t last) {
     const Slot* slot = slot_of(id);
     if (!slot || slot->work.stream != last_slot->work.stream) continue;
     if (slot->is_reported.load(kRelaxed)) break;
-    count += is_recorded_copy(slot->work);
+    count += slot->work.expects_copy;
   }
   return count;
 }

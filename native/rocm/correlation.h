@@ -16,7 +16,7 @@ struct Work {
   wire::TextId kernel;
   bool grid_counts_items;
   // Of a copy or a memset. What the call does not say is zero, or empty.
-  bool is_transfer;
+  bool expects_copy;
   uint32_t direction;
   uint64_t bytes, source_address, target_address;
   std::optional<uint32_t> source_node, target_node;
