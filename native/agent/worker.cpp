@@ -38,7 +38,6 @@ void wait_until(std::atomic<uint32_t>& word, uint32_t value, int milliseconds) {
     wire::wait(word, seen, 20);
 }
 
-// Registered after the vendor's own handlers, so that it runs before them.
 void flush_at_exit() {
   wire::Region* region = process->region;
   if (!region || !process->has_threads || process->threads_must_end) return;
@@ -46,6 +45,17 @@ void flush_at_exit() {
   process->is_exiting = 1;
   wire::ring(region->words[wire::kDoorbell]);
   wait_until(process->has_exited, 1, kExitWaitMs);
+}
+
+// Once for each back end, after its vendor's own handlers, so that it runs before them all.
+void register_exit_handler(const Backend& backend) {
+  static const Backend* registered[wire::kBackends];
+  for (const Backend*& known : registered) {
+    if (known == &backend) return;
+    if (known) continue;
+    if (std::atexit(flush_at_exit) == 0) known = &backend;
+    return;
+  }
 }
 
 void follow_gate(BackendSlot& slot, bool is_open) {
@@ -61,8 +71,7 @@ void follow_gate(BackendSlot& slot, bool is_open) {
     in_vendor_tool(true);
     slot.has_failed = !slot.backend->start();
     in_vendor_tool(false);
-    static bool is_registered;
-    if (!is_registered) is_registered = std::atexit(flush_at_exit) == 0;
+    register_exit_handler(*slot.backend);
   } else {
     slot.backend->pause();
   }

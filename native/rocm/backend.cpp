@@ -101,8 +101,8 @@ void await_work(uint64_t timeout) {
   };
   if (wait_until(is_complete, timeout)) return;
   sdk::stay_attached();
-  host->lose("gpu_work_without_record",
-             correlation::abandon_dispatches() + hook::stream_flush::abandon(),
+  hook::stream_flush::abandon();
+  host->lose("gpu_work_without_record", correlation::abandon_dispatches(),
              "kernels and copies had not ended, or were not reported, when the recording ended");
 }
 

@@ -94,9 +94,10 @@ void describe_transfer(const Plan& plan, const void* parameters, correlation::Wo
   const bool may_join_gpus =
       work.direction == wire::Copy::kDeviceToDevice && devices::are_several();
   if (work.source_address && (!work.direction || may_join_gpus)) find_ends(work);
-  // HIP's threads copy between host buffers themselves.
-  work.expects_copy =
-      settings.copies.load(kRelaxed) && work.direction != wire::Copy::kHostToHost && devices::any();
+  // HIP's threads copy between host buffers themselves. The SDK's copies are counted one by one.
+  const bool uses_gpu = work.direction != wire::Copy::kHostToHost && (!plan.bytes || work.bytes);
+  work.expects_copy = uses_gpu && settings.copies.load(kRelaxed) &&
+                      !settings.sdk_has_work.load(kRelaxed) && devices::any();
 }
 
 correlation::Work work_of(const Plan& plan, const void* parameters) {
@@ -211,7 +212,8 @@ Token enter(Plan& plan, const void* parameters, uint64_t vendor_id) {
         is_launch(plan) && settings.kernels.load(kRelaxed) && devices::any();
     correlation::put(correlation_id, work, is_outstanding);
     call.kernel = work.kernel;
-    call.flags = is_outstanding ? call.kExpectsWork : 0;
+    if (is_outstanding) call.flags |= call.kExpectsWork;
+    if (work.expects_copy) call.flags |= call.kExpectsCopy;
   }
   if (!settings.calls.load(kRelaxed)) return 0;
   call.header.size += read_inputs(plan, parameters, call);
@@ -243,7 +245,7 @@ void leave(const Plan& plan, const void* parameters, Token token, const int32_t*
       call->flags |= call->kHasResult;
     }
     if (is_captured) call->flags |= call->kIsCaptured;
-    if (has_failed || is_captured) call->flags &= ~call->kExpectsWork;
+    if (has_failed || is_captured) call->flags &= ~(call->kExpectsWork | call->kExpectsCopy);
     if (plan.has_outputs && !has_failed) {
       if (result)
         read_outputs(plan, parameters, *call);

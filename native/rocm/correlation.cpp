@@ -77,18 +77,6 @@ bool is_reported(uint64_t correlation_id) {
   return slot && slot->is_reported.load(kRelaxed);
 }
 
-uint64_t count_unreported_copies(uint64_t after, uint64_t last) {
-  const Slot* const last_slot = slot_of(last);
-  uint64_t count = 0;
-  for (uint64_t id = last; last_slot && id > after && last - id < kSlots; --id) {
-    const Slot* slot = slot_of(id);
-    if (!slot || slot->work.stream != last_slot->work.stream) continue;
-    if (slot->is_reported.load(kRelaxed)) break;
-    count += slot->work.expects_copy;
-  }
-  return count;
-}
-
 uint64_t begin_dispatch(uint64_t correlation_id) {
   open_dispatches.fetch_add(1, kRelaxed);
   return recording_tag() | correlation_id;

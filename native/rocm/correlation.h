@@ -32,8 +32,6 @@ Work complete(uint64_t correlation_id);
 bool expects_report(uint64_t correlation_id);
 void set_reported(uint64_t correlation_id);
 bool is_reported(uint64_t correlation_id);
-// After `after` and up to `last`, on the stream of `last`.
-uint64_t count_unreported_copies(uint64_t after, uint64_t last);
 
 // A graph's kernels share one correlation id, so the SDK's kernels and copies are also counted one
 // by one. `begin_dispatch` returns the SDK's external correlation id, and `end_dispatch` completes

@@ -67,7 +67,8 @@ def test_a_stream_that_is_never_synchronized_loses_nothing(job):
 
 def test_a_default_stream_that_is_never_synchronized_is_recorded_or_counted(job, hip):
     path = job.start().record("unsynchronized(None, 3)")
-    if ".so.6" in hip.resolve().name:
+    # HIP 6's cannot be flushed, and is reported only as the program exits.
+    if ".so.6" in hip.resolve().name and job.method != "run":
         assert losses(path) == {"launches_without_gpu_record": 3, "gpu_work_without_record": 3}
     else:
         assert own_kernels(path) == {"fill": 3}
@@ -191,10 +192,11 @@ def test_attach_cycles_leave_the_results_unchanged(job):
 def test_pc_sampling_that_is_refused_costs_no_kernel(job, tmp_path):
     if Path("/sys/module/amdgpu").exists():
         pytest.skip("AMD warns that PC sampling can hang a real machine")
-    job.start()
-    flags = ["--pc-sampling", "--duration", "0.1s", "-d", tmp_path / "sampled"]
+    assert job.start().ask("keep_running()") == "ok"
+    flags = ["--pc-sampling", "--duration", "1s", "-d", tmp_path / "sampled"]
     if gputap("attach", job.pid, *flags, status=None).returncode == 0:
-        assert "pc_sampling_refused" in losses(only_database(tmp_path / "sampled"))
+        assert set(losses(only_database(tmp_path / "sampled"))) == {"pc_sampling_refused"}
+    assert job.ask("stop_running()") == "ok"
     path = job.record("pipeline(2)")
     assert own_kernels(path) == {"fill": 2, "transpose": 2}
     assert_whole(path)

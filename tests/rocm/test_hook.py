@@ -51,6 +51,24 @@ def test_a_stream_that_is_never_idle_is_flushed_before_its_event_records(without
     target.ask("stop_launching()")
 
 
+def test_no_stream_is_synchronized_while_another_is_stuck(without_sdk, transpose):
+    target = without_sdk.start()
+    target.ask(f"(k := load('{transpose}')), (idle := stream()), (stuck := stream())")
+    with without_sdk.attached(target) as out:
+        target.ask("hip('MemcpyAsync', 16, 32, 4096, 2, idle), hold(1), launch(k, stuck)")
+    assert losses(only_database(out)) == {
+        "launches_without_gpu_record": 1,
+        "gpu_work_without_record": 1,
+    }
+
+
+def test_copies_that_need_no_gpu_are_no_loss(without_sdk):
+    path = without_sdk.run(
+        "hip('MemcpyAsync', 16, 32, 0, 2, 0); hip('MemcpyAsync', 16, 32, 8, 0, 0)"
+    )
+    assert losses(path) == {}
+
+
 def test_a_flush_leaves_a_capture_alone(without_sdk, transpose):
     target = without_sdk.start()
     target.ask(f"(k := load('{transpose}')), (s := stream()), (other := stream())")

@@ -15,9 +15,11 @@ constexpr uint64_t kMs = kSecond / 1000, kPoll = kMs / 50;
 constexpr uint64_t kQuietStream = 1000 * kMs;
 // From a synchronization to HIP's last report, which may come on another thread.
 constexpr uint64_t kReportDelay = 100 * kMs;
-// How long a call waits for a flush of its stream. A flush takes microseconds, unless the stream
-// shares a busy hardware queue; to destroy the stream would wait for that queue as well.
-constexpr uint64_t kCallWait = 50 * kMs, kDestroyWait = 10'000 * kMs, kNoticeableWait = 2 * kMs;
+// A busy stream that has had no call for this long may be running a kernel that never ends.
+constexpr uint64_t kStalledStream = 20 * kMs;
+// How long a call waits for a flush of its stream, which takes microseconds unless that shares a
+// busy hardware queue. A call that must not meet the flush waits for as long as it takes.
+constexpr uint64_t kCallWait = 50 * kMs, kWholeFlush = 3600 * kSecond, kNoticeableWait = 2 * kMs;
 
 constexpr int kSuccess = 0, kRelaxedCaptureMode = 2;
 // Before HIP 7, a query of hipStreamLegacy can crash, and one of the null stream makes that stream
@@ -107,21 +109,22 @@ void wait_for_flush(const calls::Plan& plan, uint64_t key) {
   if (is_free()) return;
   auto hold = wire::make<wire::Hold>();
   hold.start = host->now();
-  wait_until(is_free, is_reset || plan.effect == plan.kDestroysStream ? kDestroyWait : kCallWait,
-             kPoll);
+  const bool may_capture = plan.role == plan.kBeginCapture || plan.role == plan.kStreamWait;
+  const bool must_wait = may_capture || is_reset || plan.effect == plan.kDestroysStream;
+  wait_until(is_free, must_wait ? kWholeFlush : kCallWait, kPoll);
   hold.end = host->now();
   if (hold.end - hold.start > kNoticeableWait) host->emit(&hold.header);
 }
 
-// True if the stream was idle, and has been synchronized.
-bool flush_stream(const Hip& api, const Stream& stream, bool may_synchronize) {
+// Whether the stream is known to be idle.
+bool close_batch(const Hip& api, const Stream& stream, bool synchronizes) {
   const OwnCalls own;
   const RelaxedCaptureMode relaxed(api);
   if (!may_query(api, stream.handle)) return false;
   if (stream.handle == streams::kLegacyHandle && api.set_device(stream.device) != kSuccess)
     return false;
-  const bool is_idle = api.query(stream.handle) == kSuccess;
-  return is_idle && may_synchronize && api.synchronize(stream.handle) == kSuccess;
+  if (api.query(stream.handle) != kSuccess) return false;
+  return !synchronizes || api.synchronize(stream.handle) == kSuccess;
 }
 
 // Forgets the streams that have nothing to report.
@@ -138,18 +141,36 @@ std::vector<uint64_t> unreported_keys(Streams& all) {
   return keys;
 }
 
-// Copies the stream's state if the worker may flush it now. Its calls then wait for the worker.
+// Copies the stream's state, and says whether the worker may flush it. Its calls then wait for
+// that.
 bool claim(Streams& all, uint64_t key, Stream& copy) {
   const auto found = all.find(key);
-  if (found == all.end() || found->second.synchronized == found->second.issued) return false;
-  Stream& stream = found->second;
-  stream.wants_query = true;
+  if (found == all.end()) return false;
+  found->second.wants_query = true;
+  copy = found->second;
   // A call that is under way may hold the stream's lock for as long as a kernel runs.
-  if (stream.open_calls || all.open_resets || stream.handle == streams::kPerThreadHandle)
-    return false;
-  copy = stream;
+  if (copy.open_calls || all.open_resets || copy.handle == streams::kPerThreadHandle) return false;
   flushed_key = key;
   return true;
+}
+
+// Whether the stream is known to be idle. `before` is its state as the flush began.
+bool flush_stream(const Hip& api, uint64_t key, bool synchronizes, Stream& before) {
+  if (!with_table<Streams>([&](Streams& all) { return claim(all, key, before); })) return false;
+  const bool is_idle = close_batch(api, before, synchronizes);
+  flushed_key = 0;
+  return is_idle;
+}
+
+void synchronize_idle_stream(const Hip& api, uint64_t key) {
+  Stream before{};
+  if (!flush_stream(api, key, true, before)) return;
+  with_table<Streams>([&](Streams& all) {
+    if (const auto found = all.find(key); found != all.end()) {
+      found->second.synchronized = before.issued;
+      found->second.synchronized_time = host->now();
+    }
+  });
 }
 
 }  // namespace
@@ -201,7 +222,6 @@ void enter(const calls::Plan& plan, const void* parameters, uint64_t correlation
     ++stream.open_calls;
     all.open_resets += plan.effect == plan.kResetsDevice;
     if (correlation::expects_report(correlation_id)) {
-      stream.settled = stream.issued ? stream.settled : correlation_id - 1;
       stream.issued = std::max(stream.issued, correlation_id);
       has_unreported = true;
     }
@@ -232,35 +252,29 @@ void leave(const calls::Plan& plan) {
 void flush(Urgency urgency) {
   const Hip* api = hip;
   if (!api) return;
+  std::vector<uint64_t> idle;
+  bool is_any_stalled = false;
   for (const uint64_t key : with_table<Streams>(unreported_keys)) {
-    Stream before;
-    if (!with_table<Streams>([&](Streams& all) { return claim(all, key, before); })) continue;
-    const bool is_quiet = host->now() - before.last_call_time > kQuietStream;
-    const bool is_synchronized = flush_stream(*api, before, is_quiet || urgency == Urgency::kNow);
-    flushed_key = 0;
-    if (!is_synchronized) continue;
-    with_table<Streams>([&](Streams& all) {
-      if (const auto found = all.find(key); found != all.end()) {
-        found->second.synchronized = before.issued;
-        found->second.synchronized_time = host->now();
-      }
-    });
+    Stream stream{};
+    const bool is_idle = flush_stream(*api, key, false, stream);
+    const uint64_t unused_for = host->now() - stream.last_call_time;
+    is_any_stalled |= !is_idle && unused_for > kStalledStream;
+    const bool is_due = urgency == Urgency::kNow || unused_for > kQuietStream;
+    if (is_idle && is_due && stream.synchronized != stream.issued) idle.push_back(key);
   }
+  // Streams share hardware queues. Behind a kernel that never ends, our marker would block the
+  // worker, and make an idle stream look busy to the program.
+  if (!is_any_stalled)
+    for (const uint64_t key : idle) synchronize_idle_stream(*api, key);
   with_table<Streams>(unreported_keys);
 }
 
 bool has_unreported_work() { return has_unreported.load(kRelaxed); }
 
-uint64_t abandon() {
-  return with_table<Streams>([](Streams& all) {
-    uint64_t copies = 0;
-    for (auto& [key, stream] : all) {
-      if (stream.is_unreported())
-        copies += correlation::count_unreported_copies(stream.settled, stream.issued);
-      stream.settled = stream.issued;
-    }
+void abandon() {
+  with_table<Streams>([](Streams& all) {
+    for (auto& [key, stream] : all) stream.settled = stream.issued;
     has_unreported = false;
-    return copies;
   });
 }
 

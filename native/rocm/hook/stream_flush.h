@@ -25,7 +25,7 @@ enum class Urgency { kPeriodic, kNow };
 void flush(Urgency urgency);
 // As of the last `flush`, and of calls since.
 bool has_unreported_work();
-// Stops waiting, and returns the number of copies that were not reported.
-uint64_t abandon();
+// Stops waiting for it.
+void abandon();
 
 }  // namespace gputap::rocm::hook::stream_flush

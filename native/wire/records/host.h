@@ -39,6 +39,7 @@ struct Call {
   static constexpr uint32_t kHasResult = 4;
   static constexpr uint32_t kOutlastsPause = 8;  // it is recorded even while paused
   static constexpr uint32_t kLaunchesGraph = 16;
+  static constexpr uint32_t kExpectsCopy = 32;  // as kExpectsWork, for a call that is no launch
   Header header;
   uint64_t id;  // becomes rocpd's stack_id
   uint64_t start;

@@ -26,7 +26,7 @@ class Calls:
         self._threads = threads
         self._signatures = Signatures(context.texts)
         self._stacks = PythonStacks(context)
-        self._launches: list[Ints] = [np.empty((7, 0), np.int64)]
+        self._launches: list[Ints] = [np.empty((8, 0), np.int64)]
 
     def add(self, rows: Rows) -> None:
         if len(rows) == 0:
@@ -73,7 +73,7 @@ class Calls:
             is_open=is_open,
             is_captured=rows.flag("Call.IsCaptured"),
         )
-        flags = [rows.flag("Call.ExpectsWork"), rows.flag("Call.LaunchesGraph")]
+        flags = [rows.flag(f"Call.{n}") for n in ("ExpectsWork", "ExpectsCopy", "LaunchesGraph")]
         columns = [rows["vendor_id"], rows["id"], rows["parent"], thread, stream, *flags]
         self._launches.append(np.stack(columns))
 

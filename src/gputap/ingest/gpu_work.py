@@ -58,6 +58,11 @@ class GpuWork:
                 self._launches.without_work,
                 "their work had not ended, or was not delivered, when the recording ended",
             )
+            self._writer.lose(
+                "gpu_work_without_record",
+                self._launches.without_copy,
+                "copies had not ended, or were not reported, when the recording ended",
+            )
 
     def dispatch_ids(self, vendor_id: Ints) -> Ints:
         """Of the kernels that these calls launched. Needs PC sampling to have been on."""

@@ -19,6 +19,7 @@ class Launches:
         thread: Ints,
         stream: Ints,
         expects: Ints,
+        expects_copy: Ints,
         launches_graph: Ints,
     ) -> None:
         self._order = np.argsort(vendor_id, kind="stable")
@@ -34,6 +35,8 @@ class Launches:
             self._outermost[nested] = above[self._outermost[nested]]
         self._awaits_work = np.zeros(len(call_id), np.bool_)
         self._awaits_work[self._outermost[expects != 0]] = True
+        self._awaits_copy = np.zeros(len(call_id), np.bool_)
+        self._awaits_copy[self._outermost[expects_copy != 0]] = True
 
     def rows(self, vendor_id: Ints) -> Ints:
         """The row of the outermost call around each id's call, or -1."""
@@ -55,8 +58,12 @@ class Launches:
         return bool(self._launches_graph.any())
 
     def saw_work(self, rows: Ints) -> None:
-        self._awaits_work[rows[rows >= 0]] = False
+        self._awaits_work[rows[rows >= 0]] = self._awaits_copy[rows[rows >= 0]] = False
 
     @property
     def without_work(self) -> int:
         return int(self._awaits_work.sum())
+
+    @property
+    def without_copy(self) -> int:
+        return int(self._awaits_copy.sum())

@@ -232,7 +232,10 @@ int hipMemcpyDtoHAsync(void* target, void* source, size_t size, Stream* stream) 
 
 int hipMemcpyAsync(void* target, const void* source, size_t size, int kind, Stream* stream) {
   const int direction = node_of_address(target) && node_of_address(source) ? kPeerCopy : kind + 1;
-  const auto body = [&] { return enqueue({nullptr, {}, {}, size, direction, 0, 0}, stream); };
+  const auto body = [&] {
+    const bool uses_gpu = size && direction != 1;
+    return uses_gpu ? enqueue({nullptr, {}, {}, size, direction, 0, 0}, stream) : 0;
+  };
   TRACED(body, target, source, size, kind, stream);
 }
 
