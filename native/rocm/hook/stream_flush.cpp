@@ -15,8 +15,8 @@ constexpr uint64_t kMs = kSecond / 1000, kPoll = kMs / 50;
 constexpr uint64_t kQuietStream = 1000 * kMs;
 // From a synchronization to HIP's last report, which may come on another thread.
 constexpr uint64_t kReportDelay = 100 * kMs;
-// A busy stream that has had no call for this long may be running a kernel that never ends.
-constexpr uint64_t kStalledStream = 20 * kMs;
+// A busy stream that does not go on getting calls may be running a kernel that never ends.
+constexpr uint64_t kRecentCall = 20 * kMs;
 // How long a call waits for a flush of its stream, which takes microseconds unless that shares a
 // busy hardware queue. A call that must not meet the flush waits for as long as it takes.
 constexpr uint64_t kCallWait = 50 * kMs, kWholeFlush = 3600 * kSecond, kNoticeableWait = 2 * kMs;
@@ -40,7 +40,7 @@ struct Stream {
   uint64_t handle;
   int device;  // of a default stream
   uint32_t open_calls;
-  uint64_t last_call_time;
+  uint64_t last_call_time, first_flush_time;
   // Correlation ids. No report will come for any up to `settled`.
   uint64_t issued, settled, synchronized;
   uint64_t synchronized_time;
@@ -147,6 +147,7 @@ bool claim(Streams& all, uint64_t key, Stream& copy) {
   const auto found = all.find(key);
   if (found == all.end()) return false;
   found->second.wants_query = true;
+  if (!found->second.first_flush_time) found->second.first_flush_time = host->now();
   copy = found->second;
   // A call that is under way may hold the stream's lock for as long as a kernel runs.
   if (copy.open_calls || all.open_resets || copy.handle == streams::kPerThreadHandle) return false;
@@ -258,7 +259,8 @@ void flush(Urgency urgency) {
     Stream stream{};
     const bool is_idle = flush_stream(*api, key, false, stream);
     const uint64_t unused_for = host->now() - stream.last_call_time;
-    is_any_stalled |= !is_idle && unused_for > kStalledStream;
+    const bool is_fed = stream.last_call_time > stream.first_flush_time && unused_for < kRecentCall;
+    is_any_stalled |= !is_idle && !is_fed;
     const bool is_due = urgency == Urgency::kNow || unused_for > kQuietStream;
     if (is_idle && is_due && stream.synchronized != stream.issued) idle.push_back(key);
   }
