@@ -101,13 +101,13 @@ void await_work(uint64_t timeout) {
   };
   if (wait_until(is_complete, timeout)) return;
   sdk::stay_attached();
-  hook::stream_flush::abandon();
   host->lose("gpu_work_without_record", correlation::abandon_dispatches(),
              "kernels and copies had not ended, or were not reported, when the recording ended");
 }
 
 void finish() {
   await_work(2 * kSecond);
+  hook::stream_flush::abandon();
   hook::uninstall();
   sdk::note_detach_state();
   settings.recording = 0;
