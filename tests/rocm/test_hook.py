@@ -5,9 +5,11 @@ import signal
 
 import pytest
 
+from support.cli import GPUTAP
 from support.database import arguments, counts, losses, notes, only_database, sql
 from support.target import attached, wait_for
 
+STANDBY = (*GPUTAP, "run", "--standby", "--")
 IS_HOOKED = "call('amdhip64', 'fake_is_hooked') & 1"
 OTHERS_CALLS = "call('other_tool', 'other_calls')"
 
@@ -32,7 +34,7 @@ ENDINGS = {
 @pytest.mark.parametrize("ending", ENDINGS)
 @pytest.mark.parametrize("handle", ["stream()", "0"])
 def test_a_stream_that_is_never_synchronized_is_flushed(without_sdk, transpose, handle, ending):
-    target = without_sdk.start()
+    target = without_sdk.start(*STANDBY)
     target.ask(f"(k := load('{transpose}')), (s := {handle})")
     path = without_sdk.attach(target, f"launch(k, s), launch(k, s), {ENDINGS[ending]}")
     assert sum(counts(path, "kernels").values()) == 2
@@ -42,7 +44,7 @@ def test_a_stream_that_is_never_synchronized_is_flushed(without_sdk, transpose, 
 
 
 def test_a_stream_that_is_never_idle_is_flushed_before_its_event_records(without_sdk, transpose):
-    target = without_sdk.start()
+    target = without_sdk.start(*STANDBY)
     target.ask(f"(k := load('{transpose}')), (s := stream()), hold(1), launch(k, s)")
     target.ask("keep_recording(k, s)")
     path = without_sdk.attach(target, "wait_for_launches()")
@@ -52,7 +54,7 @@ def test_a_stream_that_is_never_idle_is_flushed_before_its_event_records(without
 
 
 def test_no_stream_is_synchronized_while_another_is_stuck(without_sdk, transpose):
-    target = without_sdk.start()
+    target = without_sdk.start(*STANDBY)
     target.ask(f"(k := load('{transpose}')), (idle := stream()), (stuck := stream())")
     with without_sdk.attached(target) as out:
         target.ask("hip('MemcpyAsync', 16, 32, 4096, 2, idle), hold(1), launch(k, stuck)")
@@ -70,7 +72,7 @@ def test_copies_that_need_no_gpu_are_no_loss(without_sdk):
 
 
 def test_a_flush_leaves_a_capture_alone(without_sdk, transpose):
-    target = without_sdk.start()
+    target = without_sdk.start(*STANDBY)
     target.ask(f"(k := load('{transpose}')), (s := stream()), (other := stream())")
     line = "launch(k, other), hip('StreamBeginCapture', s, 0), launch(k, s)"
     path = without_sdk.attach(target, line)
