@@ -145,7 +145,8 @@ bool on_work(uint32_t operation, const void* data) {
   // From 6.2 on, HIP asks about kernels again as any work ends, and drops the record if we decline.
   const bool awaits_work = correlation::is_any_outstanding() || stream_flush::has_unreported_work();
   if (is_kernel) return (kernels || copies) && (is_running || awaits_work);
-  return is_chosen && is_running;
+  // A call that was recorded just before a pause still needs its copy.
+  return is_chosen && (is_running || calls::this_thread.correlation_id);
 }
 
 int on_hip(uint32_t domain, uint32_t operation, void* data) {
