@@ -24,17 +24,22 @@ def thread_row(tid: int, earlier: int) -> int:
     return tid + earlier * _PID_MAX
 
 
+def _are_ids(*columns: str) -> str:
+    """A damaged file can hold anything there. Such a row keeps its number."""
+    return " AND ".join(f"typeof({c}) = 'integer' AND {c} BETWEEN 0 AND {2**32}" for c in columns)
+
+
 class Renumbering:
     """Of a copy of one process. Format 1 counted from 1, and importers learn the pid too late."""
 
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
-        processes = tables.rows("rocpd_info_process", "id != pid")
+        processes = tables.rows("rocpd_info_process", f"id != pid AND {_are_ids('id', 'pid')}")
         self._process: int | None = processes[0]["pid"] if processes else None
         self._threads: dict[int, int] = {}
         if tables.format_version == 1:
             owners = Counter[int]()
-            for thread in tables.rows("rocpd_info_thread"):
+            for thread in tables.rows("rocpd_info_thread", _are_ids("id", "tid")):
                 self._threads[thread["id"]] = thread_row(thread["tid"], owners[thread["tid"]])
                 owners[thread["tid"]] += 1
         elif processes:
