@@ -154,8 +154,9 @@ int initialize(void*, void*) {
   guarded([] {
     describe_agents();
     has_started = true;
-    // With queue interposition, SDK 1.3.2 misses the kernels of queues made after AMD's attach.
-    if (start_mode == kByAttach && !std::getenv(kInterpositionVariable))
+    // SDK 1.3.2's queue interposition copies each queue's write index as tracing starts, with no
+    // lock against a launch under way. It also misses the queues made after AMD's attach.
+    if (start_mode != kLate && !std::getenv(kInterpositionVariable))
       has_set_interposition = setenv(kInterpositionVariable, "0", 0) == 0;
     // Under `run`, this also makes the options known.
     const bool is_recorded = is_worker || (start_mode == kBeforeRuntime && join_recording());
