@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import gputap as api
+from gputap._native import library_path
 from gputap.capture import proc
 from gputap.capture.attach import refusals
 from support.cli import GPUTAP, refusal
@@ -77,7 +78,9 @@ def test_a_chrooted_process_is_reached(tmp_path):
     needs("chroot", "/")
     jail = tmp_path / "jail"
     (jail / "tmp").mkdir(parents=True)
-    libraries = re.findall(r"/\S+", subprocess.check_output(["ldd", RESTRICTED], text=True))
+    # The wheel's agent is built for glibc 2.28, where libpthread and libdl are apart from libc.
+    needed = subprocess.check_output(["ldd", RESTRICTED, library_path("agent")], text=True)
+    libraries = set(re.findall(r"(/\S+) \(0x", needed))
     subprocess.run(["cp", "--parents", *libraries, jail], check=True)
     shutil.copy(RESTRICTED, jail)
     with started("chroot", jail, "/restricted") as target:
