@@ -126,16 +126,19 @@ Stack stack() {
 
 uint64_t fingerprint(const Stack& stack, uint32_t limit, Address method) {
   const Layout& layout = stack.python->layout;
+  const Address code_type = stack.python->code_type;
+  // In 3.12 a frame runs only code, of which we read one word. Its type is in another cache line.
+  const bool checks_type = layout.minor != 12;
   uint64_t sum = 0;
   const bool is_whole = walk(kDirect, layout, stack.top, limit, [&](const RawFrame& frame) {
-    if (frame.code && frame.code == method) {
+    if (!frame.code) return true;
+    if (frame.code == method) {
       constexpr Address kTagBits = 3;
       const Address self = kDirect.get(frame.address + layout.frame.locals) & ~kTagBits;
       // A module that is made for one call leaves its address to one of another class.
       const Address type = self ? kDirect.get(self + layout.object.type) : 0;
       sum = mix(sum + frame.instruction, mix(self, type));
-    } else if (frame.code &&
-               kDirect.get(frame.code + layout.object.type) == stack.python->code_type) {
+    } else if (!checks_type || kDirect.get(frame.code + layout.object.type) == code_type) {
       sum = mix(sum + frame.instruction, fingerprint_of_code(layout, frame.code));
     }
     return true;

@@ -79,12 +79,10 @@ class InputReader {
       return;
     // A sparse tensor has no storage.
     with_strides &= policy == kPlain && field_at<const void*>(tensor, layout_.tensor.storage);
-    out_.put(with_strides ? Wire::kTensor : Wire::kSizedTensor);
-    out_.put(type);
-    out_.put(rank);
-    for (size_t axis = 0; axis < rank; ++axis) out_.put(sizes[axis]);
-    const int64_t* strides = sizes + std::max(rank, kMostInlineDimensions);
-    for (size_t axis = 0; with_strides && axis < rank; ++axis) out_.put(strides[axis]);
+    const int64_t head[] = {with_strides ? Wire::kTensor : Wire::kSizedTensor, type, int64_t(rank)};
+    out_.put(head, std::size(head));
+    out_.put(sizes, rank);
+    if (with_strides) out_.put(sizes + std::max(rank, kMostInlineDimensions), rank);
   }
 
   // A Value that holds a tensor is also the handle that PyTorch's C interface takes.

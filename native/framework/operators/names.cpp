@@ -25,9 +25,10 @@ Name describe(std::string_view name) {
 Name NameCache::look_up(const char* name) {
   const std::string_view text = name;
   if (text.size() >= sizeof Entry::text) return describe(text);
-  uint32_t hash = 0;
-  for (const char letter : text) hash = hash * 31 + letter;
-  Entry& entry = entries_[hash % std::size(entries_)];
+  // Most names begin alike, so their ends tell them apart.
+  uint64_t end = 0;
+  if (text.size() >= sizeof end) std::memcpy(&end, name + text.size() - sizeof end, sizeof end);
+  Entry& entry = entries_[((end + text.size()) * 0x9e3779b97f4a7c15 >> 32) % std::size(entries_)];
   if (!entry.id || std::memcmp(entry.text, name, text.size() + 1) != 0) {
     const Name found = describe(text);
     entry = {{}, found.is_native, found.is_view, found.id};

@@ -20,16 +20,28 @@ class OperatorRecord {
   void rewind(size_t used) { used_ = used; }
 
   void put(int64_t number) {
-    if (is_full()) return;
-    uint64_t rest = uint64_t(number) << 1 ^ uint64_t(number >> 63);
-    for (; rest >= 0x80; rest >>= 7) tail_[used_++] = uint8_t(rest | 0x80);
-    tail_[used_++] = uint8_t(rest);
+    if (!is_full()) used_ = encode(number, tail_ + used_) - tail_;
+  }
+
+  // A store of a byte may alias `used_`, so one `put` for each would read and write it each time.
+  void put(const int64_t* numbers, size_t count) {
+    uint8_t* next = tail_ + used_;
+    const uint8_t* const last = tail_ + sizeof tail_ - kLongestNumber;
+    for (size_t i = 0; i < count && next <= last; ++i) next = encode(numbers[i], next);
+    used_ = next - tail_;
   }
 
   Wire fields = wire::make<Wire>();
 
  private:
   static constexpr size_t kLongestNumber = 10;
+
+  static uint8_t* encode(int64_t number, uint8_t* next) {
+    uint64_t rest = uint64_t(number) << 1 ^ uint64_t(number >> 63);
+    for (; rest >= 0x80; rest >>= 7) *next++ = uint8_t(rest | 0x80);
+    *next++ = uint8_t(rest);
+    return next;
+  }
 
   uint8_t tail_[wire::kMaxRecordSize - sizeof(Wire)];
   size_t used_ = 0;
