@@ -11,7 +11,7 @@ Layout python_3_10() {
   Layout layout{};
   layout.minor = 10;
   layout.runtime = {16, 32, 352};
-  layout.interpreter = {0, 8, 856, 0};
+  layout.interpreter = {0, 8, 856, 0, 816};
   layout.gil = {8, 16, 208};
   layout.thread = {8, 16, 176, 0, 24, 0, 48, 8};
   layout.frame = {24, 32, 96, 0, 0, 48, 352, 0};
@@ -25,7 +25,7 @@ Layout python_3_11() {
   Layout layout = python_3_10();
   layout.minor = 11;
   layout.runtime = {24, 40, 360};
-  layout.interpreter = {0, 16, 888, 0};
+  layout.interpreter = {0, 16, 888, 0, 848};
   layout.thread = {8, 16, 152, 160, 56, 8, 56, 16};
   layout.frame = {48, 32, 56, 69, 68, 8, 72, 0};
   layout.code = {112, 128, 136, 72, 184, 0, 68, 96, 40, 0};
@@ -37,7 +37,7 @@ Layout python_3_12() {
   Layout layout = python_3_11();
   layout.minor = 12;
   layout.runtime.gil = 0;
-  layout.interpreter = {0, 72, 944, 384};
+  layout.interpreter = {0, 72, 944, 384, 312};
   layout.thread = {8, 16, 136, 144, 56, 0, 0, 0};
   layout.frame = {8, 0, 56, 70, 0, 24, 72, 0};
   layout.code = {112, 128, 136, 68, 192, 0, 64, 96, 40, 92};
@@ -83,7 +83,8 @@ Layout self_described(const Memory& memory, Address runtime, int minor) {
     return place ? memory.get<uint32_t>(runtime + place) : 0;
   };
   layout.runtime = {entry(32, 32), entry(40, 40), 0};
-  layout.interpreter = {entry(64, 64), entry(72, 72), entry(88, 96), entry(112, 120)};
+  layout.interpreter = {entry(64, 64), entry(72, 72), entry(88, 96), entry(112, 120),
+                        entry(80, 88) + entry(576, 656)};
   layout.thread.next = entry(168, 192);
   layout.thread.interpreter = entry(176, 200);
   layout.thread.frame = entry(184, 208);

@@ -18,7 +18,7 @@ struct Layout {
     uint32_t finalizing, interpreters, gil;
   } runtime;
   struct {
-    uint32_t next, threads, modules, gil_pointer;
+    uint32_t next, threads, modules, gil_pointer, is_collecting;
   } interpreter;
   struct {
     uint32_t holder, is_locked, size;

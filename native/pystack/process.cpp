@@ -114,6 +114,10 @@ bool Process::holds_gil(const Thread& thread) {
   return gil_holder(thread.interpreter) == thread.state;
 }
 
+bool Process::is_collecting(const Thread& thread) const {
+  return memory_.get<int32_t>(thread.interpreter + layout_.interpreter.is_collecting) == 1;
+}
+
 bool Process::raw_stack(const Thread& thread, std::vector<RawFrame>& frames) {
   cache_.clear();
   frames.clear();

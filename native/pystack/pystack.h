@@ -51,6 +51,8 @@ class Process {
   bool stack(const Thread& thread, std::vector<Frame>& frames);
   // As of now. It costs one or two system calls.
   bool holds_gil(const Thread& thread);
+  // Whether the cyclic garbage collector runs in its interpreter. Call `holds_gil` first.
+  bool is_collecting(const Thread& thread) const;
   // The GIL's own memory: a thread that sleeps on a futex in layout().gil.size bytes wants it.
   Address gil_of(const Thread& thread);
   // What the `threading` module calls each pthread.

@@ -34,7 +34,9 @@ void Interpreter::read(int own_tid, Sample& sample) {
     const auto found = threads_.find(own_tid);
     for (int tries = 0; found != threads_.end() && tries < kTries; ++tries) {
       if (!process_->stack(found->second, sample.python)) continue;
-      if (process_->holds_gil(found->second)) sample.flags |= Flags::kHoldsGil;
+      if (!process_->holds_gil(found->second)) return true;
+      sample.flags |= Flags::kHoldsGil;
+      if (process_->is_collecting(found->second)) sample.flags |= Flags::kCollectsGarbage;
       return true;
     }
     return false;

@@ -12,7 +12,7 @@ class Interpreter {
   void reset();
   bool is_found() const { return process_ != nullptr; }
 
-  // Sets the Python frames of `sample`, and its flags about them and the GIL.
+  // Sets the Python frames of `sample`, and its flags about them, the GIL and garbage collection.
   void read(int own_tid, Sample& sample);
   bool is_gil(int own_tid, uint64_t futex);
 

@@ -106,6 +106,10 @@ class Frame:
         return f"{text} [inferred]" if self.kind == "inferred" else text
 
 
+GARBAGE_COLLECTION = Frame("(garbage collection)", kind="native")
+"""In a CPU sample, on top of the Python frame that set off a collection."""
+
+
 @dataclass(frozen=True)
 class HardwareCounter:
     name: str

@@ -1,6 +1,7 @@
 """Reads lines of Python, and answers each with its value. It runs on every CPython from 3.10."""
 
 import ctypes
+import gc
 import sys
 import threading
 import time
@@ -51,6 +52,18 @@ def alternate(first_path, second_path, seconds):
     while time.thread_time() < end:
         calls_first(first, 250)
         calls_second(second, 250)
+
+
+def collect(seconds):
+    """Half of the time in garbage collections, and half in none."""
+    kept = [[] for _ in range(200_000)]
+    end = time.thread_time() + seconds / 2
+    while time.thread_time() < end:
+        gc.collect()
+    gc.disable()
+    split(seconds / 2)
+    gc.enable()
+    return len(kept)
 
 
 def sleeper(awake):

@@ -48,6 +48,15 @@ def test_run_measures_a_known_split(recording):
     assert Path(file).read_text().splitlines()[int(line) - 1].split()[0] in ("for", "pass")
 
 
+def test_garbage_collections_have_a_frame(python, tmp_path):
+    if python.split("/")[-3].endswith("t"):
+        pytest.skip("with no GIL, the thread that collects is not known")
+    found = samples(run_sampled(tmp_path, [python, PYTHON_TARGET], ["collect(0.8)"])[0])
+    collecting = under("(garbage collection)", under("collect", found))
+    assert len(collecting) > 0.8 * len(under("split", found)) > 100
+    assert len(under("split", collecting)) <= 1  # The state is read just after the stack.
+
+
 def test_python_frames_lie_between_the_native_ones(recording):
     found = under("in_first", under("through_native", samples(recording)))
     assert len(found) > 75

@@ -53,6 +53,7 @@ struct CpuSample {
   static constexpr uint32_t kCallersAgree = 256;
   // And its innermost frame was still in the same native call.
   static constexpr uint32_t kLeafAgrees = 512;
+  static constexpr uint32_t kCollectsGarbage = 1024;
   Header header;
   uint64_t time;
   uint64_t weight_ns;

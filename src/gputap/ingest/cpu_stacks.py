@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from gputap._native.unwind import CodeFile
-from gputap.model import NULL, Frame, decode_text
+from gputap.model import GARBAGE_COLLECTION, NULL, Frame, decode_text
 from gputap.spool.records import Records, constant, split
 from gputap.store.writer import DatabaseWriter
 from gputap.symbols.cpu.merge import (
@@ -81,18 +81,20 @@ class CpuStacks:
             is_missed = has("PythonMissed") or (has("HasGil") and self._split(native_node)[0] > 0)
             self._losses["cpu_python_stacks"] += count * is_missed
             return add(kernel, self._native_stack(native_node, is_whole)), NULL
+        # The collector's own functions have no names in a stripped interpreter.
+        collector = [GARBAGE_COLLECTION] if has("CollectsGarbage") else []
         if not native_node:
-            return self._python_stack(python_node), NULL
+            return add(collector, self._python_stack(python_node)), NULL
 
         # Samples differ mostly inside the innermost evaluator, so what lies outside is made once.
         evaluator, leaf = self._split(native_node)
         leaf = called_by_python(leaf + kernel)
         callers = self._callers(evaluator, python_node, is_whole) if has("CallersAgree") else None
         if callers is not None and (has("LeafAgrees") or not leaf):
-            return add(leaf, callers), NULL
+            return add(collector + leaf, callers), NULL
         self._losses["cpu_stacks_not_merged"] += count
         apart = add(leaf or self._native_frames(evaluator)[:1], self._native_callers(evaluator))
-        return callers or self._python_stack(python_node), apart
+        return add(collector, callers or self._python_stack(python_node)), apart
 
     def finish(self) -> None:
         for name, count in self._losses.items():
