@@ -6,8 +6,9 @@ import pytest
 
 from gputap.analysis.graph import windows
 from gputap.api import Trace
+from gputap.model import GARBAGE_COLLECTION
 from gputap.store import reader
-from gputap.store.stacks import Frame
+from gputap.store.stacks import Frame, own_python_line
 from support.cases import case
 from support.cli import gputap
 from support.loops import MS, US, loop
@@ -55,7 +56,8 @@ def test_ddp_waits_for_the_rank_that_sleeps(recordings):
     assert (verdict.bound, first.kind, first.rank) == ("straggler", "straggler", 2)
     assert first.gain_ns / verdict.step_count == pytest.approx(33 * MS, rel=0.15)
     assert "jobs.py:85" in first.where
-    assert not {"input", "host", "exposed_communication"} & set(kinds(verdict))
+    assert kinds(verdict) == ["straggler"]
+    assert "shared_gpu" in {warning.kind for warning in verdict.warnings}
     assert verdict.startup.cost_ns > 7000 * MS
     assert "ncclCommInit" not in str(verdict)
     assert "loader" not in str(verdict)
@@ -217,3 +219,57 @@ def test_a_fault_that_all_ranks_share_is_one_finding(tmp_path):
     assert kinds(verdict) == ["host", "slow_kernel"]
     assert (verdict.findings[0].rank, verdict.findings[0].ranks) == (2, [0, 1, 2])
     assert "(rank 2 and 2 others)" in gputap("why", tmp_path).stdout
+
+
+def sample(job, thread, ns, *frames, **state):
+    """The thread is in these frames for `ns` from now."""
+    writer = job.trace.writer
+    every = [job.now] if state.get("is_running") == 0 else range(job.now + MS, job.now + ns, 2 * MS)
+    for time in every:
+        place = {"tid": thread, "timestamp": time, "call_stack_id": writer.stacks.add(frames)}
+        writer.insert("gputap_cpu_sample", **place, weight_ns=ns // len(every), **state)
+
+
+@pytest.mark.parametrize("collector", [1, 2])
+def test_garbage_collection_in_any_thread_is_named_with_its_line(tmp_path, collector):
+    with loop(tmp_path / "t.db") as job:
+        for number in range(40):
+            if number % 8 == 7:
+                frames = Frame("keep", "train.py", 9), GARBAGE_COLLECTION
+                sample(job, collector, 60 * MS, *frames, is_running=1, holds_gil=1)
+                if collector != 1:
+                    sample(job, 1, 60 * MS, is_running=0, holds_gil=0, wants_gil=1)
+                job.compute(60 * MS)
+            train(job, steps=1, kernel="nvjet_gemm")
+    (finding,) = Trace(tmp_path / "t.db").why().findings
+    assert (finding.kind, finding.where) == ("garbage_collection", "keep (train.py:9)")
+    assert finding.gain_ns == pytest.approx(300 * MS, rel=0.01)
+
+
+@pytest.mark.parametrize(("wants_gil", "kind"), [(1, "gil_contention"), (0, "host")])
+def test_a_busy_thread_is_blamed_only_if_the_gil_is_waited_for(tmp_path, wants_gil, kind):
+    with loop(tmp_path / "t.db") as job:
+        job.trace.writer.insert("rocpd_info_thread", id=9, tid=9, name="scorer")
+        for _ in range(24):
+            sample(job, 9, 10 * MS, Frame("score", "log.py", 4), is_running=1, holds_gil=1)
+            waiting = {"is_running": 0, "holds_gil": 0, "wants_gil": wants_gil}
+            sample(job, 1, 10 * MS, Frame("main", "train.py", 7), **waiting)
+            train(job, steps=1, load=10 * MS, kernel="nvjet_gemm")
+    (finding,) = Trace(tmp_path / "t.db").why().findings
+    where = "thread scorer, score (log.py:4)" if wants_gil else "main (train.py:7)"
+    assert (finding.kind, finding.where) == (kind, where)
+
+
+@pytest.mark.parametrize(
+    ("files", "own"),
+    [
+        (
+            ["a.py", "/site-packages/torch/x.py", "/tmp/torchinductor_me/ab/c.py", "<string>"],
+            "a.py",
+        ),
+        (["<string>", "/site-packages/torch/x.py", "/tmp/torchinductor_me/ab/c.py"], "<string>"),
+        (["a.py", "b.py", "<eval_with_key>.3"], "b.py"),
+    ],
+)
+def test_generated_code_is_not_the_programs_own(files, own):
+    assert own_python_line([Frame("f", file, 1) for file in files]).file == own

@@ -1,8 +1,9 @@
 """Why is it slow? How long a step takes, why each GPU idled in it, and what to do first."""
 
 import itertools
+import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -38,6 +39,7 @@ _GPU_BOUND_SHARE, _LARGE_SHARE, _NOTABLE_SHARE = 0.8, 0.5, 0.2
 # What precedes or follows the steps is judged with them, unless it is longer than both of these.
 _EDGE_STEPS, _EDGE_SHARE = 1.25, 0.02
 _LOST_SHARE = 0.001
+_UUID = re.compile(r"\bGPU-[0-9a-f-]{16,}")
 _LATEST = -NULL - 1
 _WORK_TABLES = ("rocpd_kernel_dispatch", "rocpd_memory_copy")
 
@@ -92,6 +94,7 @@ class ProcessVerdict:
     checks: Checks
     caveats: Caveats
     digest: Digest | None
+    gpu_uuids: set[str]
 
 
 def why(processes: Sequence[ProcessTrace], observers: Sequence[Observer] = ()) -> Verdict:
@@ -153,7 +156,14 @@ def verdict_of(process: ProcessTrace, observers: Sequence[Observer] = ()) -> Pro
         at_limit=kernels.at_limit,
     )
     ranks = digest(process) if kernels.has_collectives else None
-    return ProcessVerdict(verdict, span, checks, Caveats.of(process), ranks)
+    return ProcessVerdict(
+        verdict, span, checks, Caveats.of(process), ranks, _uuids(process, steady.gpus)
+    )
+
+
+def _uuids(process: ProcessTrace, rows: Iterable[int]) -> set[str]:
+    details = process.agent_details()
+    return {uuid for row in rows for uuid in _UUID.findall(details.get(row) or "")}
 
 
 def _prepared_windows(process: ProcessTrace, has_work: bool) -> Iterator[Timing]:
@@ -175,6 +185,8 @@ def combine(parts: Sequence[ProcessVerdict]) -> Verdict:
     leading = min(parts, key=_precedence)
     verdicts = [part.verdict for part in parts]
     findings = [finding for verdict in verdicts for finding in verdict.findings]
+    sharing = _pids_that_share(parts)
+    findings = [f for f in findings if f.kind != Kind.UNEXPLAINED or f.pid not in sharing]
     ranks = sorted((part for part in parts if part.digest), key=_precedence)
     if len(ranks) > 1:
         job = compare([part.digest for part in ranks if part.digest])
@@ -195,7 +207,28 @@ def combine(parts: Sequence[ProcessVerdict]) -> Verdict:
         listed = " ".join(describe(n).sentence(count, shares.get(n)) for n, count in lost.items())
         text = f"Work that was lost looks like idle time. {listed}"
         verdict.warnings.append(TraceWarning("lost_work", text))
+    if sharing:
+        text = (
+            f"{len(sharing):,} processes share a GPU. They take turns on it, so each has idle time"
+            " with no cause of its own, and its kernels can look slow."
+        )
+        verdict.warnings.append(TraceWarning("shared_gpu", text))
     return replace(verdict, bound=_bound(verdict))
+
+
+def _pids_that_share(parts: Sequence[ProcessVerdict]) -> set[int]:
+    """Those that use one GPU at one time."""
+    users: dict[str, list[ProcessVerdict]] = defaultdict(list)
+    for part in parts:
+        for uuid in part.gpu_uuids:
+            users[uuid].append(part)
+    pairs = (pair for its in users.values() for pair in itertools.permutations(its, 2))
+    return {
+        gpu.pid
+        for part, other in pairs
+        if part.span[0] < other.span[1] and other.span[0] < part.span[1]
+        for gpu in part.verdict.gpus
+    }
 
 
 class _Phase:

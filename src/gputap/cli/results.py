@@ -5,6 +5,7 @@ import os
 import shlex
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -64,9 +65,14 @@ def _print_answers(trace: "Trace", has_samples: bool) -> None:
     if has_samples and ((hotspots := trace.hotspots()).cpu or hotspots.threads):
         hotspots.show(sys.stderr, top=_ROWS_SHOWN, gpu=False, caveats=False)
         print(file=sys.stderr)
-    trace.summary().show(sys.stderr, top=_ROWS_SHOWN, command="run")
+    with ThreadPoolExecutor() as pool:
+        summary = pool.submit(trace.summary)
+        try:
+            verdict = trace.why()
+        finally:
+            summary.result().show(sys.stderr, top=_ROWS_SHOWN, command="run")
     print(file=sys.stderr)
-    if (verdict := trace.why()).gpus:
+    if verdict.gpus:
         verdict.show(sys.stderr, caveats=False)
         print(file=sys.stderr)
 

@@ -17,6 +17,8 @@ from gputap.store.tables import Tables
 
 # Installed packages, the standard library, frozen modules, and Kineto's shortened paths.
 _LIBRARY_FILE = re.compile(r"(site|dist)-packages/|/lib(64)?/python3\.\d+t?/|^<frozen |^torch/")
+# What `exec` was given, and the wrappers that Inductor writes.
+_GENERATED_FILE = re.compile(r"^<(string|eval_with_key)|/torchinductor_[^/]*/")
 _HAS_STACK = "call_stack_id IS NOT NULL"
 
 
@@ -27,8 +29,10 @@ def is_library_file(path: str) -> bool:
 def own_python_line(frames: Sequence[Frame]) -> Frame | None:
     """The innermost Python frame of the program's own code, else of any code."""
     python = [frame for frame in reversed(frames) if frame.kind in ("python", "inferred")]
-    own = (frame for frame in python if not is_library_file(frame.file or ""))
-    return next(own, python[0] if python else None)
+    own = [frame for frame in python if not is_library_file(frame.file or "")]
+    written = [frame for frame in own if not _GENERATED_FILE.search(frame.file or "")]
+    # The program of `python -c` has no file either, and is the outermost.
+    return next(iter(written or own[-1:] or python), None)
 
 
 class StackTree:
@@ -72,6 +76,7 @@ class CpuSamples:
     holds_gil: Ints
     native_stack: Ints
     """Where native frames could not be merged into `stack`; else NULL."""
+    wants_gil: Ints
 
 
 class Stacks:
@@ -120,7 +125,8 @@ class Stacks:
         columns = ("tid", "timestamp", "call_stack_id", "weight_ns", "is_running", "holds_gil")
         if not self._tables.has("gputap_cpu_sample"):
             return self._from_regions[0]
-        return CpuSamples(*self._tables.integers("gputap_cpu_sample", *columns, "native_stack_id"))
+        more = ("native_stack_id", "wants_gil")
+        return CpuSamples(*self._tables.integers("gputap_cpu_sample", *columns, *more))
 
     @cached_property
     def _from_regions(self) -> tuple[CpuSamples, StackTree]:
@@ -132,7 +138,7 @@ class Stacks:
         ]
         thread, time, stack, weight = np.array(found, np.int64).reshape(-1, 4).T
         unknown = np.full(len(found), NULL, np.int64)
-        return CpuSamples(thread, time, stack, weight, unknown, unknown, unknown), tree
+        return CpuSamples(thread, time, stack, weight, unknown, unknown, unknown, unknown), tree
 
     @cached_property
     def _nodes(self) -> dict[int, tuple[int, Frame]]:

@@ -32,6 +32,8 @@ class Context:
         self.step_ns = step_ns
         self.explained: Counter[str] = Counter()
         """The time of the kernels and copies, by name, that the findings so far account for."""
+        self.kinds: set[Kind] = set()
+        """Those of the findings so far about the model's work."""
 
     def finding(
         self,

@@ -2,7 +2,9 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Self
 
 import numpy as np
@@ -11,9 +13,14 @@ from gputap._native.sqlite import Ints
 from gputap.analysis.graph import Graph
 from gputap.analysis.graph.search import Mask, groups, sums
 from gputap.analysis.graph.spans import Spans, split_by_range
+from gputap.analysis.idle import Gaps
 from gputap.model import MARKER_CATEGORY
 from gputap.runtime_calls import HOST_SYNCS
 from gputap.store.columns import Events, map_rows
+from gputap.store.stacks import CpuSamples, Frame, own_python_line
+
+MANY = 20
+LONG_GAP_NS = 1_000_000
 
 _NUMBERING = re.compile(r"(?<=.)[ _#]+\d+$")
 _MOST_NAMED_RANGES = 2
@@ -43,6 +50,11 @@ class Delays:
         cost = end - start - graph.overhead.on_host(thread[row], start, end)
         return cls(thread[row], launch[row], start, end, marker, cost)
 
+    @classmethod
+    def of_gaps(cls, graph: Graph, gaps: Gaps) -> Self:
+        launch = graph.work.call[gaps.work]
+        return cls.of(graph, graph.thread_of(launch), launch, gaps.start, gaps.issued)
+
     def take(self, rows: Mask) -> Self:
         return type(self)(*(column[rows] for column in vars(self).values()))
 
@@ -59,6 +71,8 @@ class CpuTime:
     operators: Counter[str] = field(default_factory=Counter)
     sampled_lines: Counter[str] = field(default_factory=Counter)
     launch_lines: Counter[str] = field(default_factory=Counter)
+    model_lines: Counter[str] = field(default_factory=Counter)
+    """As `launch_lines`, but a launch inside a module counts where the model was called."""
     call_lines: Counter[str] = field(default_factory=Counter)
     """The lines that made the calls."""
     call_counts: Counter[str] = field(default_factory=Counter)
@@ -87,6 +101,7 @@ class CpuTime:
             operators=_innermost(graph, operators, delays),
             sampled_lines=_sampled_lines(graph, delays),
             launch_lines=python_lines(graph, delays.launch, delays.cost),
+            model_lines=python_lines(graph, delays.launch, delays.cost, _line_outside_modules),
             call_lines=python_lines(graph, inside, (calls.end - calls.start)[inside]),
             call_counts=named_sums(graph, calls.name[inside], np.ones(len(inside), np.int64)),
         )
@@ -134,14 +149,40 @@ def named_sums(graph: Graph, codes: Ints, times: Ints) -> Counter[str]:
     return Counter({names[code]: time for code, time in sums(codes, times).items() if code})
 
 
-def python_lines(graph: Graph, calls: Ints, costs: Ints) -> Counter[str]:
+def copies(graph: Graph, direction: re.Pattern[str]) -> Mask:
+    """Which of the graph's work are copies with such a name."""
+    work, names = graph.work, graph.process.names
+    codes = [
+        code for code in np.unique(work.name[~work.is_kernel]) if direction.search(names[code])
+    ]
+    return ~work.is_kernel & np.isin(work.name, codes)
+
+
+def python_lines(
+    graph: Graph,
+    calls: Ints,
+    costs: Ints,
+    line_of: Callable[[Sequence[Frame]], object] = own_python_line,
+) -> Counter[str]:
     process, events = graph.process, graph.calls.event_id[calls[calls >= 0]]
     (stacks,) = process.tables.of_events("gputap_call", events, "call_stack_id", missing=0)
     lines: Counter[str] = Counter()
     for stack, cost in sums(np.maximum(stacks, 0), costs[calls >= 0]).items():
-        if line := process.stacks.python_line(stack):
+        if line := line_of(process.stacks.frames(stack)):
             lines[str(line)] += cost
     return lines
+
+
+def _line_outside_modules(frames: Sequence[Frame]) -> Frame | None:
+    return own_python_line(list(takewhile(lambda frame: frame.kind != "module", frames)))
+
+
+def sampled_ns(samples: CpuSamples, rows: Ints, spans: Spans) -> Ints:
+    """How much of each of these samples' time lies in the spans."""
+    time, weight = samples.time[rows], samples.weight_ns[rows]
+    # A running sample is an instant, and a wait an interval.
+    waited, ran = spans.within(time, time + weight), weight * spans.contains(time)
+    return np.where(samples.is_running[rows] == 0, waited, ran)
 
 
 def _innermost(graph: Graph, ranges: Events, delays: Delays) -> Counter[str]:
@@ -158,10 +199,7 @@ def _sampled_lines(graph: Graph, delays: Delays) -> Counter[str]:
     for row, its in groups(delays.thread) if len(samples.time) else ():
         rows = np.flatnonzero(samples.thread == row)
         spans = Spans(delays.start[its], delays.end[its])
-        time, weight = samples.time[rows], samples.weight_ns[rows]
-        # A running sample is an instant, and a wait an interval.
-        waited, ran = spans.within(time, time + weight), weight * spans.contains(time)
-        inside = np.where(samples.is_running[rows] == 0, waited, ran)
+        inside = sampled_ns(samples, rows, spans)
         for stack, count in sums(np.maximum(samples.stack[rows], 0), inside).items():
             if frames := stacks.frames(stack):
                 own = next((frame for frame in reversed(frames) if frame.source), frames[-1])

@@ -1,6 +1,7 @@
 """Turns the findings of each process into those of the job."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gputap.analysis.findings import CPU_KINDS, WORTHWHILE_SHARE, Finding, Kind
 from gputap.analysis.ranks import Job
@@ -38,6 +39,7 @@ def with_straggler(findings: Sequence[Finding], job: Job, span: tuple[int, int])
         )
     title, kind = f"The other ranks wait for rank {late.rank}", Kind.STRAGGLER.value
     straggler = Finding(title, cost, where, advice, late.pid, kind, late.rank, cost, [late.rank])
+    straggler = replace(straggler, follow_up=cause.follow_up if cause else "")
     rest = [f for f in findings if f is not cause and f.kind != Kind.EXPOSED_COMMUNICATION]
     return [straggler, *transfers, *rest]
 

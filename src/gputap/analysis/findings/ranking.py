@@ -12,10 +12,6 @@ _KINDS_WITH_PLACES = (Kind.HOST, Kind.SLOW_KERNEL, Kind.SMALL_GRID)
 
 def ranked(findings: Iterable[Finding]) -> list[Finding]:
     """Ranks mostly have the same faults, and the worst case of each stands for all."""
-    findings = list(findings)
-    unfused = {finding.pid for finding in findings if finding.kind == Kind.UNFUSED_OPTIMIZER}
-    # The CPU's time in such an optimizer is the same fault.
-    findings = [f for f in findings if f.pid not in unfused or "Optimizer.step#" not in f.where]
     distinct: dict[tuple[str, str], Finding] = {}
     for finding in sorted(findings, key=_urgency, reverse=True):
         key = finding.kind, finding.where if finding.kind in _KINDS_WITH_PLACES else ""

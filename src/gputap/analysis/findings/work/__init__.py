@@ -65,6 +65,7 @@ class WorkTally:
             advice = text.advice + _HIDDEN * (gain < saved / 2)
             for site, time in sites.items():
                 context.explained[site.name] += time
+            context.kinds.add(rule.kind)
             cost = max(sites.total(), gain)
             yield context.finding(
                 rule.kind, text.title, cost, text.where or sites.where, advice, gain, text.evidence
