@@ -88,7 +88,7 @@ class Job:
                 raise RuntimeError(f"the attach failed: {said}")
             said += line
         ends = time.monotonic() + seconds
-        step_s = self.step_seconds("count", 0.9 * seconds)
+        step_s = self.step_seconds("faulty", 0.9 * seconds)
         time.sleep(max(ends + _DETACH_S - time.monotonic(), 0))
         return step_s, command
 

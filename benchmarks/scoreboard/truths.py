@@ -23,7 +23,7 @@ class Truth:
     place: str | None = None
     """A pattern for the module, kernel or thread. Lines are marked in the job's source."""
     has: tuple[str, ...] = ()
-    measure_s: float = 0.4
+    measure_s: float = 0.8
     """How long each variant is timed. A fault that comes now and then needs longer."""
 
     @property
@@ -41,7 +41,7 @@ class Truth:
 
 
 _ALL = [
-    Truth("slow_loader", "training.py", "input", has=("loader", "convolution"), measure_s=0.6),
+    Truth("slow_loader", "training.py", "input", has=("loader", "convolution")),
     Truth("needless_sync", "training.py", "synchronization"),
     Truth("unaligned_gemm", "training.py", "unaligned_gemm", r"\bhead\b"),
     Truth("fp32_gemm", "training.py", "fp32_gemm"),
@@ -53,14 +53,14 @@ _ALL = [
     Truth("leak", "training.py", "memory_growth"),
     Truth("pageable_copies", "inference.py", "pageable_copies", has=("convolution",)),
     Truth("launch_bound", "inference.py", "launch_bound"),
-    Truth("recompilation", "inference.py", "recompilation", measure_s=1),
+    Truth("recompilation", "inference.py", "recompilation", measure_s=1.5),
     Truth("gc_pauses", "inference.py", "garbage_collection", measure_s=1.5),
-    Truth("gil_thread", "inference.py", "gil_contention", r"\bscorer\b", measure_s=0.8),
-    Truth("jax_recompilation", "xla.py", "recompilation", measure_s=1),
+    Truth("gil_thread", "inference.py", "gil_contention", r"\bscorer\b"),
+    Truth("jax_recompilation", "xla.py", "recompilation", measure_s=1.5),
     Truth("uncoalesced", "solver.cu", "slow_kernel", r"\brelax_columns\b", measure_s=0.2),
     Truth("tiny_grid", "solver.cu", "small_grid", r"\badd_source\b", measure_s=0.2),
-    Truth("straggler", "distributed.py", "straggler", measure_s=0.8),
-    Truth("exposed_communication", "distributed.py", "exposed_communication", measure_s=0.8),
+    Truth("straggler", "distributed.py", "straggler"),
+    Truth("exposed_communication", "distributed.py", "exposed_communication"),
     Truth("eager_training", "training.py"),
     Truth("compiled_training", "training.py"),
     Truth("convolutional_training", "training.py", has=("convolution",)),

@@ -1,7 +1,7 @@
 """The loop of every job. It takes one command a line, and answers with its steps and the time.
 
-`faulty` and `fixed` run that variant of the step, and `pause` leaves the GPU idle. These answer
-once the GPU has caught up. `count` answers at once.
+`faulty` and `fixed` run that variant of the step, and `pause` leaves the GPU idle. Each answers
+once the GPU has caught up.
 """
 
 import os
@@ -33,12 +33,11 @@ def serve(
 ) -> None:
     variant, steps = "pause", 0
     while command := read_command():
-        if command not in ("count", "pause", variant):
+        if command not in ("pause", variant):
             for _ in range(_WARM_UP_STEPS):
                 step(command == "fixed")
-        if command != "count":
-            variant = command
-            synchronize()
+        variant = command
+        synchronize()
         if command == "pause":
             release_memory()
         if os.environ.get("RANK", "0") == "0":

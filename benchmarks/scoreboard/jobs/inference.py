@@ -91,7 +91,7 @@ def gc_pauses() -> Step:
 
 def score_answers(answers: queue.Queue) -> None:
     while True:
-        text = answers.get() * 20_000
+        text = answers.get() * 2000
         collections.Counter(hash((a, b)) for a, b in itertools.pairwise(text))  # place: gil_thread
 
 

@@ -82,10 +82,8 @@ bool has_command() {
 int main(int count, char** words) {
   if (count != 2) return 2;
   Solver solver(words[1]);
-  std::string variant = "pause";
   long steps = 0;
-  for (std::string command; std::getline(std::cin, command);) {
-    if (command != "count") variant = command;
+  for (std::string variant; std::getline(std::cin, variant);) {
     std::chrono::duration<double> now = std::chrono::steady_clock::now().time_since_epoch();
     std::printf("= %ld %.6f\n", steps, now.count());
     std::fflush(stdout);

@@ -1,4 +1,7 @@
-"""usage: training.py JOB   PyTorch training loops. A `place` comment marks the line of a fault."""
+"""usage: training.py JOB   PyTorch training loops. A `place` comment marks the line of a fault.
+
+The batches are large enough that a slow host keeps up, which would else be a second fault.
+"""
 
 import collections
 import sys
@@ -37,7 +40,7 @@ def slow_loader() -> Step:
 
 def needless_sync() -> Step:
     """It logs the norm of each gradient."""
-    model, batch = transformer(layers=4), tokens(16, 512)
+    model, batch = transformer(layers=4), tokens(64, 512)
     optimizer, log = adamw(model), collections.deque(maxlen=1000)
 
     def step(fixed: bool) -> None:
@@ -54,12 +57,12 @@ def needless_sync() -> Step:
 def unaligned_gemm() -> Step:
     """GPT-2's vocabulary."""
     models = {False: transformer(vocabulary=50257), True: transformer(vocabulary=50304)}
-    optimizers, batch = {fixed: adamw(model) for fixed, model in models.items()}, tokens(8, 512)
+    optimizers, batch = {fixed: adamw(model) for fixed, model in models.items()}, tokens(16, 512)
     return lambda fixed: train(models[fixed], optimizers[fixed], batch, batch)
 
 
 def fp32_gemm() -> Step:
-    model, batch = transformer(torch.float32), tokens(32, 256)
+    model, batch = transformer(torch.float32), tokens(64, 256)
     optimizer = adamw(model)
 
     def step(fixed: bool) -> None:
@@ -71,14 +74,14 @@ def fp32_gemm() -> Step:
 
 def unfused_optimizer() -> Step:
     """Fine-tuning with a small batch."""
-    model, batch = transformer(width=2048), tokens(8, 512)
+    model, batch = transformer(width=4096), tokens(8, 512)
     unfused = torch.optim.AdamW(model.parameters(), lr=1e-5, foreach=False)
     optimizers = {False: unfused, True: adamw(model)}
     return lambda fixed: train(model, optimizers[fixed], batch, batch)
 
 
 def slow_attention() -> Step:
-    model, batch = transformer(), tokens(8, 1024)
+    model, batch = transformer(), tokens(32, 1024)
     optimizer = adamw(model)
 
     def step(fixed: bool) -> None:
@@ -98,7 +101,7 @@ class WrittenOutGelu(torch.nn.Module):
 
 def elementwise() -> Step:
     """GPT-2's activation, as its reference code has it."""
-    model, batch = transformer(), tokens(16, 512)
+    model, batch = transformer(), tokens(80, 512)
     for block in model.blocks:
         block.mlp[1] = WrittenOutGelu()
     models, optimizer = {False: model, True: torch.compile(model)}, adamw(model)
@@ -108,14 +111,14 @@ def elementwise() -> Step:
 def layout_transposes() -> Step:
     layouts = {False: torch.contiguous_format, True: torch.channels_last}
     models = {fixed: resnet(layout) for fixed, layout in layouts.items()}
-    batches = {fixed: images(256, layout) for fixed, layout in layouts.items()}
+    batches = {fixed: images(512, layout) for fixed, layout in layouts.items()}
     optimizers = {fixed: adamw(model) for fixed, model in models.items()}
-    labels = torch.randint(1000, (256,), device="cuda")
+    labels = torch.randint(1000, (512,), device="cuda")
     return lambda fixed: train(models[fixed], optimizers[fixed], batches[fixed], labels)
 
 
 def allocator_churn() -> Step:
-    model, batch = transformer(), tokens(32, 512)
+    model, batch = transformer(), tokens(96, 512)
     optimizer = adamw(model)
 
     def step(fixed: bool) -> None:
@@ -128,7 +131,7 @@ def allocator_churn() -> Step:
 
 def leak() -> Step:
     """It keeps predictions for a metric, and leaves them on the GPU."""
-    model, batch = transformer(), tokens(32, 512)
+    model, batch = transformer(), tokens(96, 512)
     optimizer, predictions = adamw(model), collections.deque(maxlen=4000)
 
     def step(fixed: bool) -> None:
@@ -144,20 +147,20 @@ def leak() -> Step:
 
 
 def eager_training() -> Step:
-    model, batch = transformer(width=2048), tokens(16, 512)
+    model, batch = transformer(width=2048), tokens(32, 512)
     optimizer = adamw(model)
     return lambda _: train(model, optimizer, batch, batch)
 
 
 def compiled_training() -> Step:
-    model, batch = transformer(), tokens(32, 512)
+    model, batch = transformer(), tokens(96, 512)
     compiled, optimizer = torch.compile(model), adamw(model)
     return lambda _: train(compiled, optimizer, batch, batch)
 
 
 def convolutional_training() -> Step:
-    model, batch = resnet(channels=512), images(128)
-    optimizer, labels = adamw(model), torch.randint(1000, (128,), device="cuda")
+    model, batch = resnet(channels=512), images(192)
+    optimizer, labels = adamw(model), torch.randint(1000, (192,), device="cuda")
     return lambda _: train(model, optimizer, batch, labels)
 
 
