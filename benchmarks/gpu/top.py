@@ -48,9 +48,8 @@ def main(seconds: float, command: list[str]) -> None:
     for name, found in (("Under top", during), ("After", after)):
         print(f"{name}: {statistics.mean(found) / alone - 1:+.2%}", found)
     # The host's speed drifts, and most seconds have no window.
-    print(
-        f"Under top, against its median: {statistics.mean(during) / statistics.median(during) - 1:+.2%}"
-    )
+    against_median = statistics.mean(during) / statistics.median(during) - 1
+    print(f"Under top, against its median: {against_median:+.2%}")
     errors = [update["step_ns"] * alone / 1e9 - 1 for update in updates if update["step_ns"]]
     estimate = updates[-1]["slowdown_percent"]
     print(f"{len(updates)} windows. Its estimate of their cost: {estimate:.2f}%")
