@@ -170,5 +170,7 @@ class Checks:
 
 
 def _busiest_gpu_ns(graph: Graph) -> int:
-    start, end = graph.clip(graph.work.start), graph.clip(graph.work.end)
-    return max((Spans(start[r], end[r]).total for _, r in groups(graph.work.agent)), default=0)
+    """With kernels. A copy from pageable memory is on the path as the call that stages it."""
+    kernels = graph.work.take(graph.work.is_kernel)
+    start, end = graph.clip(kernels.start), graph.clip(kernels.end)
+    return max((Spans(start[r], end[r]).total for _, r in groups(kernels.agent)), default=0)

@@ -11,7 +11,7 @@ from functools import partial
 from gputap.analysis import idle
 from gputap.analysis.attribution import attribute
 from gputap.analysis.checks import Checks, TraceWarning
-from gputap.analysis.findings import Finding, Kind
+from gputap.analysis.findings import WORTHWHILE_SHARE, Finding, Kind
 from gputap.analysis.findings.context import Context
 from gputap.analysis.findings.cpu_time import CpuTime
 from gputap.analysis.findings.detector import Detector
@@ -60,8 +60,8 @@ class GpuUse:
 class Verdict(Result, renderer="why"):
     """Of the steady steps, which take `length_ns`, or of the whole trace if it has no steps.
 
-    `bound` is gpu, cpu, partly_cpu, straggler, communication or partly_communication, or None if
-    the trace does not tell. `untraced_step_ns` estimates the step without the tracer's cost.
+    `bound` is gpu, cpu, partly_cpu, copies, straggler, communication or partly_communication, or
+    None if the trace does not tell. `untraced_step_ns` estimates the step without tracing.
     """
 
     gpus: list[GpuUse]
@@ -201,6 +201,9 @@ def combine(parts: Sequence[ProcessVerdict]) -> Verdict:
         notes=caveats.notes,
         loss_shares=caveats.shares,
     )
+    if verdict.gpus and all(map(_is_nearly_always_busy, verdict.gpus)):
+        # Launch delays are then too small a part of the time for their errors to matter.
+        verdict.warnings[:] = [w for w in verdict.warnings if w.kind != "kernels_before_launch"]
     shares = verdict.loss_shares
     lost = {n: count for n, count in verdict.lost_work().items() if shares.get(n, 1) >= _LOST_SHARE}
     if verdict.gpus and lost:
@@ -214,6 +217,10 @@ def combine(parts: Sequence[ProcessVerdict]) -> Verdict:
         )
         verdict.warnings.append(TraceWarning("shared_gpu", text))
     return replace(verdict, bound=_bound(verdict))
+
+
+def _is_nearly_always_busy(gpu: GpuUse) -> bool:
+    return sum(gpu.idle_ns.values()) < WORTHWHILE_SHARE * gpu.busy_ns
 
 
 def _pids_that_share(parts: Sequence[ProcessVerdict]) -> set[int]:
@@ -303,6 +310,8 @@ def _bound(verdict: Verdict) -> str | None:
         return "cpu"
     if straggler + communication >= max(_NOTABLE_SHARE, late):
         return "partly_communication"
+    if causes[idle.COPYING] >= max(_NOTABLE_SHARE * own, busy):
+        return "copies"
     if busy >= _GPU_BOUND_SHARE * own:
         return "gpu"
     return "partly_cpu" if late >= _NOTABLE_SHARE else None

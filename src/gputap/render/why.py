@@ -21,12 +21,14 @@ BOUNDS = {
     "gpu": "GPU-bound",
     "cpu": "CPU-bound",
     "partly_cpu": "partly CPU-bound",
+    "copies": "bound by copies",
     "straggler": "held up by a straggler",
     "communication": "bound by communication",
     "partly_communication": "partly bound by communication",
 }
 _MOST_GPUS_IN_FULL = 2
 _NOTABLE_SHARE = 0.03
+_MILD_WARNINGS = ("kernels_before_launch", "tracer_overhead")
 _OF_MODELS = {"gemm", "convolution", "attention", "compiled"}
 
 
@@ -54,7 +56,7 @@ def render(verdict: Verdict, page: Page) -> None:
         page.paragraph(
             "The trace has no GPU work. `gputap summary` and `hotspots` show the host's time."
         )
-    elif not verdict.findings and not verdict.warnings:
+    elif not verdict.findings and all(w.kind in _MILD_WARNINGS for w in verdict.warnings):
         page.paragraph("Nothing stands out: no fault that gputap knows takes 5% of the time.")
     for number, finding in enumerate(verdict.findings, 1):
         owner = f" ({_owners(finding)})" if is_many and finding.kind != Kind.STRAGGLER else ""

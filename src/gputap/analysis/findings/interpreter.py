@@ -15,7 +15,7 @@ from gputap.analysis.graph.spans import Spans
 from gputap.analysis.idle import Gaps
 from gputap.model import GARBAGE_COLLECTION, format_duration
 
-# Waits are polled every 10 ms, so shorter gaps than this take a neighbour's state by chance.
+# A shorter gap takes its neighbour's samples by chance.
 _LEAST_GIL_WAIT_NS = 200_000
 
 
@@ -36,16 +36,19 @@ class InterpreterTally:
         is_collection = _covered(graph, collections, gaps) > gaps.late / 2
         self._collections.add(graph, gaps.take(is_collection), collections)
 
-        is_gil, threads = (
-            np.zeros(len(gaps.work), bool),
-            graph.thread_of(graph.work.call[gaps.work]),
-        )
+        is_gil = np.zeros(len(gaps.work), bool)
+        threads = graph.thread_of(graph.work.call[gaps.work])
         for thread, rows in groups(threads):
+            others = holding[samples.thread[holding] != thread]
             waits = np.flatnonzero((samples.thread == thread) & (samples.wants_gil == 1))
-            is_its = (threads == thread) & ~is_collection & (gaps.late >= _LEAST_GIL_WAIT_NS)
-            is_its &= _covered(graph, waits, gaps) > gaps.late / 2
-            self._gil.add(graph, gaps.take(is_its), holding[samples.thread[holding] != thread])
-            is_gil[rows] = is_its[rows]
+            is_held = (threads == thread) & ~is_collection & (gaps.late >= _LEAST_GIL_WAIT_NS)
+            is_held &= _covered(graph, others, gaps) > gaps.late / 2
+            waited = _covered(graph, waits, gaps)
+            # Waits are polled only every 10 ms, so where most gaps show one, all have one.
+            if waited[is_held].sum() < gaps.late[is_held].sum() / 2:
+                is_held &= waited > gaps.late / 2
+            self._gil.add(graph, gaps.take(is_held), others)
+            is_gil[rows] = is_held[rows]
         return is_collection | is_gil
 
     def findings(self, context: Context, gpu: str) -> Iterator[Finding]:
