@@ -6,7 +6,6 @@ The program prints "rate N", its steps a second, about once a second.
 """
 
 import json
-import signal
 import statistics
 import subprocess
 import sys
@@ -15,7 +14,7 @@ import time
 
 from rounds import GPUTAP
 
-ALONE_S = 12
+ALONE_S = 8
 
 
 def rates(program: subprocess.Popen[str], seconds: float) -> list[float]:
@@ -28,7 +27,7 @@ def rates(program: subprocess.Popen[str], seconds: float) -> list[float]:
 def main(seconds: float, command: list[str]) -> None:
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as program:
         try:
-            rates(program, 0.1), rates(program, 3)
+            rates(program, 0.1), rates(program, 2)
             before = rates(program, ALONE_S)
             watch = [*GPUTAP, "top", str(program.pid), "--json"]
             with (
@@ -36,7 +35,8 @@ def main(seconds: float, command: list[str]) -> None:
                 subprocess.Popen(watch, stdout=lines) as top,
             ):
                 during = rates(program, seconds)
-                top.send_signal(signal.SIGINT)
+                print("Steps a second before, and under top:", before, during, flush=True)
+                top.terminate()
                 top.wait()
                 lines.seek(0)
                 updates = list(map(json.loads, lines))
@@ -44,9 +44,9 @@ def main(seconds: float, command: list[str]) -> None:
         finally:
             program.kill()
     alone = statistics.mean(before)
-    print(f"Before: {alone:.2f} steps a second", before)
+    print("And after:", after)
     for name, found in (("Under top", during), ("After", after)):
-        print(f"{name}: {statistics.mean(found) / alone - 1:+.2%}", found)
+        print(f"{name}: {statistics.mean(found) / alone - 1:+.2%}")
     # The host's speed drifts, and most seconds have no window.
     against_median = statistics.mean(during) / statistics.median(during) - 1
     print(f"Under top, against its median: {against_median:+.2%}")

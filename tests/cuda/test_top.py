@@ -59,6 +59,14 @@ def test_each_window_is_a_line(job):
     assert job.process.poll() is None
 
 
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_the_lines_and_leaves_the_program_detached(job, number, tmp_path):
+    with started(*GPUTAP, "top", job.pid, "--budget", "100%") as top:
+        top.read_line()
+        assert top.finish(number)[0] == 128 + number
+    gputap("attach", job.pid, "-q", "--duration", "10ms", "-d", tmp_path / "out")
+
+
 def test_the_pause_keeps_the_cost_within_the_budget(job):
     with api.top(job.pid, budget=0.001) as monitor:
         update = next(iter(monitor))

@@ -1,5 +1,7 @@
 """Shows the `ProcessUpdate` of `top`."""
 
+import re
+
 from gputap.analysis.updates import ProcessUpdate, Share
 from gputap.model import format_duration, format_size
 from gputap.render.page import Name, Page
@@ -8,6 +10,7 @@ from gputap.render.why import BOUNDS, CAUSES
 
 _BARS, _TREND = "▁▂▃▄▅▆▇█", 24
 _MOST_FINDINGS = 3
+_FOLDERS = re.compile(r"(?<=\()[^()]*/(?=[^/()]+:\d+\))")
 _ORDERS = ("time", "calls", "mean")
 _STOPS = {
     "limit": "No more windows: each leaves a little memory in the program.",
@@ -42,7 +45,9 @@ def render(update: ProcessUpdate, page: Page, *, in_one_line: bool = False, orde
         page.paragraph(text)
     for number, finding in enumerate(update.findings[:_MOST_FINDINGS], 1):
         share = f" ({finding.cost_ns / update.length_ns:.0%})" if finding.cost_ns else ""
-        page.line(f"{finding.title}{share}: {page.name(finding.where)}", f"{number}. ")
+        page.line(
+            f"{finding.title}{share}: {_without_folders(page.name(finding.where))}", f"{number}. "
+        )
     for title, rows in (
         ("Kernel", update.kernels),
         ("Operator", update.operators),
@@ -50,6 +55,10 @@ def render(update: ProcessUpdate, page: Page, *, in_one_line: bool = False, orde
     ):
         if rows:
             _show_shares(page, title, rows, _ORDERS[order % len(_ORDERS)])
+
+
+def _without_folders(place: str) -> str:
+    return _FOLDERS.sub("", place)
 
 
 def _trend(steps: list[int]) -> str:
@@ -65,7 +74,7 @@ def _show_shares(page: Page, title: str, rows: list[Share], order: str) -> None:
     def cells(row: Share) -> list[str]:
         mean = brief_duration(row.total_ns / row.calls)
         return [
-            Name(row.name) if title == "Kernel" else row.name,
+            Name(row.name) if title == "Kernel" else _without_folders(row.name),
             f"{row.percent:.1f}%",
             f"{row.calls:,}",
             mean,

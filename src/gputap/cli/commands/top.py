@@ -8,6 +8,7 @@ import argparse
 import itertools
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import gputap
 
@@ -38,13 +39,22 @@ def run(arguments: argparse.Namespace) -> int:
 
             show(monitor, arguments.output_directory)
             return 0
-        for update in itertools.islice(monitor, arguments.count):
-            if arguments.json:
-                print(json.dumps(json.loads(update.to_json())))
-            else:
-                update.show(in_one_line=True, width=_UNBOUNDED_WIDTH)
-            sys.stdout.flush()
+        # Ctrl-C is lost if it meets a finalizer, so the main thread only waits.
+        with ThreadPoolExecutor() as pool:
+            try:
+                pool.submit(_print_lines, monitor, arguments).result()
+            finally:
+                monitor.stop()
     return 0
+
+
+def _print_lines(monitor: "gputap.Monitor", arguments: argparse.Namespace) -> None:
+    for update in itertools.islice(monitor, arguments.count):
+        if arguments.json:
+            print(json.dumps(json.loads(update.to_json())))
+        else:
+            update.show(in_one_line=True, width=_UNBOUNDED_WIDTH)
+        sys.stdout.flush()
 
 
 def _share(text: str) -> float:
