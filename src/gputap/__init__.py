@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from gputap._recording import recover as recover
     from gputap._recording import run as run
     from gputap._recording import standby as standby
+    from gputap._recording.stream import Batch as Batch
+    from gputap._recording.stream import Stream as Stream
+    from gputap._recording.stream import stream as stream
     from gputap._results import *  # noqa: F403
     from gputap.api import Trace as Trace
     from gputap.capture.counters.listing import list_counters as list_counters
@@ -42,6 +45,9 @@ _HOMES = {
     "record": ("_recording", "record"),
     "run": ("_recording", "run"),
     "standby": ("_recording", "standby"),
+    "stream": ("_recording.stream", "stream"),
+    "Stream": ("_recording.stream", "Stream"),
+    "Batch": ("_recording.stream", "Batch"),
     "top": ("_monitor", "top"),
     "Monitor": ("_monitor", "Monitor"),
     "recover": ("_recording", "recover"),

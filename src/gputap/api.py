@@ -243,11 +243,9 @@ class Trace:
 
     def dataframe(self, name: str) -> "pandas.DataFrame":
         """As `table`, for pandas."""
-        try:
-            import pandas
-        except ImportError as error:
-            raise UsageError("this needs pandas: pip install 'gputap[pandas]'") from error
-        return pandas.DataFrame(self.table(name))
+        from gputap.analysis.tables import as_dataframe
+
+        return as_dataframe(self.table(name))
 
     def query(self, sql: str, script: str = "") -> list[dict[str, Any]]:
         """The rows of a read-only query. `script` runs first, and may make temporary views.

@@ -538,6 +538,13 @@ _TABLE = (
         fix="Remove the cause that the detail names. `gputap doctor` says what is missing.",
     ),
     LossKind(
+        "stream_records_dropped",
+        meaning="Records were left out of a stream, because its consumer fell 64 MB behind.",
+        unit=Unit.RECORDS,
+        affects=Data.TRACING,
+        fix="Do less for each batch, or ask for fewer `tables`. The database still has them.",
+    ),
+    LossKind(
         "threads_without_native_stacks",
         meaning="Threads got no perf event, so they have no native stacks while they run.",
         unit=Unit.THREADS,

@@ -4,6 +4,7 @@ import json
 import select
 import sys
 import threading
+import time
 import warnings
 
 import torch
@@ -64,6 +65,18 @@ def train():
     for number, batch in enumerate(torch.utils.data.DataLoader(torch.ones(20, 3, 14), 5)):
         model.recomputes = number == 3
         step(batch)
+
+
+def slowly():
+    """Steps that pause in the middle of their forward and backward passes."""
+
+    class Pause(torch.autograd.Function):
+        forward = backward = staticmethod(lambda _, x: time.sleep(0.15) or x.clone())
+
+    model, step = trainer()
+    model.layers[1].register_forward_hook(lambda _, inputs, output: Pause.apply(output))
+    for _ in range(8):
+        step(torch.ones(5, 3, 14))
 
 
 def compare():

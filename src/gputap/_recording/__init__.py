@@ -190,7 +190,7 @@ def run(
         directory,
         name,
         options,
-        command=_words(command),
+        command=command_words(command),
         environment=dict(env),
         hang_after=hang_after,
     )
@@ -213,7 +213,9 @@ def standby(
     `threads` starts the agent's threads at once, not when a GPU runtime loads. `env` defaults to
     the environment that this process started with.
     """
-    become_on_standby(_words(command), _initial_environment() if env is None else env, say, threads)
+    become_on_standby(
+        command_words(command), _initial_environment() if env is None else env, say, threads
+    )
 
 
 def recover(directory: _Path) -> list[Path]:
@@ -242,7 +244,7 @@ def _request(directory: _Path, name: str, options: Mapping[str, Any], **target: 
     return Request(os.fspath(directory), os.fspath(name), chosen, **target)
 
 
-def _words(command: Sequence[_Path]) -> list[str]:
+def command_words(command: Sequence[_Path]) -> list[str]:
     if isinstance(command, str | os.PathLike):
         raise UsageError('give the command as a list, such as ["python", "train.py"]')
     if not command or not command[0]:

@@ -2,7 +2,7 @@
 
 It outlives a crash of the caller, and needs neither the caller's GIL nor its signals. The two
 exchange lines of JSON: the request; an answer once an attach has begun or a run has ended; any
-line, or none, to stop an attach; and then the databases.
+line, or none, to stop an attach; and then the databases. A stream's run is treated as an attach.
 """
 
 import ctypes
@@ -12,6 +12,7 @@ import select
 import socket
 import subprocess
 import sys
+import threading
 from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
@@ -63,7 +64,7 @@ class Background:
                 [sys.executable, "-P", "-c", _BOOTSTRAP, str(theirs.fileno()), *sys.path],
                 stdin=subprocess.DEVNULL if is_attach else None,
                 stdout=subprocess.DEVNULL if is_attach else None,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[theirs.fileno(), *filter(None, [request.feed])],
                 start_new_session=is_attach,
             )
         if request.options.cpu_sampling and request.pid == os.getpid():
@@ -76,9 +77,15 @@ class Background:
         self._connection.send(None)
 
     def wait(self) -> list[Path]:
-        paths = [Path(path) for path in self._receive()["databases"]]
+        message = self._receive()
+        self.returncode = message.get("returncode", self.returncode)
         self._close()
-        return paths
+        return [Path(path) for path in message["databases"]]
+
+    def abandon(self) -> None:
+        """The collector finishes by itself."""
+        self._connection.close()
+        threading.Thread(target=self._process.wait, name="gputap-reaper", daemon=True).start()
 
     def _receive(self) -> Any:
         died = {"error": "RecordingError", "text": "the collector died; run `gputap recover`"}
@@ -107,6 +114,10 @@ def _serve(descriptor: str) -> None:
 
     try:
         request = Request.from_json(caller.receive())
+        if request.feed is not None:
+            from gputap._recording.streaming import collect_and_feed
+
+            return collect_and_feed(request, caller.send, caller.is_readable)
         if request.command:
             collected = collect_run(request)
             caller.send({"returncode": collected.returncode})

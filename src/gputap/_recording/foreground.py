@@ -13,7 +13,8 @@ from gputap._recording.request import Request
 from gputap.capture.attach.attachment import Attachment
 from gputap.capture.collect.collector import Collector
 from gputap.capture.collect.finishing import finish_spools
-from gputap.capture.launch.supervisor import launch
+from gputap.capture.launch.listener import Listener
+from gputap.capture.launch.supervisor import Server, launch
 from gputap.errors import RecordingError
 from gputap.hangs.gpu.server import HangServer
 from gputap.model import format_size
@@ -49,9 +50,11 @@ def say(message: str) -> None:
             print(f"gputap: {printable(message)}", file=sys.stderr)
 
 
-def collect_run(request: Request) -> Collected:
+def collect_run(
+    request: Request, server: Callable[[Collector, Listener], Server] | None = None
+) -> Collected:
     folder, name = request.output()
-    server = partial(HangServer, hang_after=request.hang_after)
+    server = server or partial(HangServer, hang_after=request.hang_after)
     ended = launch(request.command, request.environment, folder, name, request.options, say, server)
     why_empty = ". ".join(loss.detail for loss in ended.unstored) or (
         f"{request.command[0]} did not load the agent. It may be static, setuid, or built for"

@@ -20,6 +20,8 @@ class Request:
     command: list[str] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)
     hang_after: float | None = None
+    feed: int | None = None
+    """For a stream, the descriptor of the socket to its consumer. It may have no `directory`."""
 
     def output(self) -> tuple[Path, str]:
         """The folder that is the same for every process, and the pattern of names in it."""

@@ -20,7 +20,10 @@ _STREAM_PARAMETERS = {*STREAM, *CREATED_STREAM}
 
 
 class Calls:
-    def __init__(self, context: Context, threads: Threads, stacks: PythonStacks) -> None:
+    def __init__(
+        self, context: Context, threads: Threads, stacks: PythonStacks, with_arguments: bool
+    ) -> None:
+        self._with_arguments = with_arguments
         self._context = context
         self._writer = context.writer
         self._threads = threads
@@ -58,9 +61,13 @@ class Calls:
             calls = rows.take(group)
             result[group] = self._results(signature, calls)
             whole = calls.tail_sizes == 8 * signature.words
-            stream[group[whole]] = _add_arguments(
-                arguments, signature, calls.take(whole), events[group[whole]]
-            )
+            calls, group = calls.take(whole), group[whole]
+            words = calls.tails().data.view(np.int64).reshape(len(calls), signature.words)
+            stream[group] = _stream_argument(signature, words)
+            if self._with_arguments:
+                _add_arguments(
+                    arguments, signature, words, calls["unknown_arguments"], events[group]
+                )
         arguments.write(writer)
 
         writer.insert(
@@ -90,16 +97,23 @@ class Calls:
         return self._writer.string(demangle(name)) if name else NULL
 
 
-def _add_arguments(out: Arguments, signature: Signature, calls: Rows, events: Ints) -> Ints:
-    """Returns each call's stream argument."""
-    words = calls.tails().data.view(np.int64).reshape(len(calls), signature.words)
-    unknown, stream, at = calls["unknown_arguments"], np.full(len(calls), NULL), 0
+def _stream_argument(signature: Signature, words: Ints) -> Ints:
+    stream, at = np.full(len(words), NULL), 0
+    for parameter in signature.parameters:
+        width = len(parameter.template.conversions)
+        if parameter.name in _STREAM_PARAMETERS and width:
+            stream = words[:, at]
+        at += width
+    return stream
+
+
+def _add_arguments(
+    out: Arguments, signature: Signature, words: Ints, unknown: Ints, events: Ints
+) -> None:
+    at = 0
     for position, parameter in enumerate(signature.parameters):
         width = len(parameter.template.conversions)
         codes, texts = parameter.template.format(words[:, at : at + width])
         values = np.where(unknown >> position & 1, -1, codes + out.values(texts))
         out.add(events, position, out.label(parameter.type), out.label(parameter.name), values)
-        if parameter.name in _STREAM_PARAMETERS and width:
-            stream = words[:, at]
         at += width
-    return stream

@@ -1,6 +1,7 @@
 """The rows that GPU work refers to: agents, streams, queues, code objects and kernel symbols."""
 
 import json
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,9 @@ _STREAM_KINDS = {"Legacy": "legacy", "Blocking": "blocking", "NonBlocking": "non
 class Devices:
     """A GPU's row is its number plus one. Streams and queues keep their numbers."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, earlier_gpus: Collection[int] = ()) -> None:
         self._context = context
+        self._used_earlier = {device + 1 for device in earlier_gpus}
         self._devices = {r["device"]: r for r in context.definitions.rows("Device").dicts()}
         self._streams: dict[int, dict[str, int]] = {}
         self._queues: set[int] = set()
@@ -86,7 +88,10 @@ class Devices:
 
     def used(self) -> set[int]:
         """The rows of the GPUs that were given work."""
-        return {stream["agent_id"] for stream in self._streams.values() if "agent_id" in stream}
+        streams = self._streams.values()
+        return self._used_earlier | {
+            stream["agent_id"] for stream in streams if "agent_id" in stream
+        }
 
     def uuids(self) -> dict[str, int]:
         """Each GPU's row, by its UUID."""

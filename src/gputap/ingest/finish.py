@@ -4,7 +4,7 @@ import itertools
 import logging
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from gputap import _native
@@ -66,7 +66,15 @@ def finish_spool(spool: Spool, progress: Progress) -> Path | None:
     return path
 
 
-def write_spool(spool: Spool, writer: DatabaseWriter, progress: Progress | None = None) -> None:
+def write_spool(
+    spool: Spool,
+    writer: DatabaseWriter,
+    progress: Progress | None = None,
+    *,
+    earlier_gpus: Collection[int] = (),
+    with_arguments: bool = True,
+) -> None:
+    """`earlier_gpus` were given work before this spool's first record, so their samples count."""
     context, start = Context(spool, writer, progress or Progress("", 0)), time.monotonic()
     writer.process_row = context.pid
 
@@ -76,7 +84,7 @@ def write_spool(spool: Spool, writer: DatabaseWriter, progress: Progress | None 
 
     begin("calls and markers")
     threads, stacks = Threads(context), PythonStacks(context)
-    markers, calls = Markers(context, threads), Calls(context, threads, stacks)
+    markers, calls = Markers(context, threads), Calls(context, threads, stacks, with_arguments)
     collectives = Collectives(context, threads, stacks)
     for marker_rows, call_rows in completed_and_open(context):
         markers.add(marker_rows)
@@ -85,7 +93,7 @@ def write_spool(spool: Spool, writer: DatabaseWriter, progress: Progress | None 
 
     # GPU records can come long before or after their calls, so they take a second pass.
     begin("GPU work and operators")
-    devices, launches = Devices(context), calls.launches()
+    devices, launches = Devices(context, earlier_gpus), calls.launches()
     work = GpuWork(context, devices, launches, collectives)
     samples = PcSamples(context, devices, launches)
     tensors = Tensors(context, threads, devices, stacks)

@@ -38,7 +38,7 @@ class Operators:
         self._note_last_starts(columns)
         if self._unended:
             columns = {k: np.concatenate([self._unended[k], new]) for k, new in columns.items()}
-        keys, times = np.hstack([self._early_ends, np.stack([_keys(ends), ends["time"]])])
+        keys, times = np.hstack([self._early_ends, np.stack([operator_keys(ends), ends["time"]])])
         end = find_rows(keys, columns["key"])
         self._unended = _take(columns, end < 0)
         self._early_ends = np.delete(np.stack([keys, times]), end[end >= 0], axis=1)
@@ -60,7 +60,7 @@ class Operators:
         writer, texts = self._writer, self._context.texts
         has_sequence = rows["sequence"] >= 0
         return {
-            "key": _keys(rows),
+            "key": operator_keys(rows),
             **{name: rows[name] for name in ("thread", "depth", "start", "is_backward")},
             "name_id": map_rows(lambda name: writer.string(texts[name]), rows["name"]),
             "inputs_id": self._inputs_rows(rows),
@@ -109,7 +109,7 @@ class Operators:
         return events
 
 
-def _keys(rows: Rows) -> Ints:
+def operator_keys(rows: Rows) -> Ints:
     return rows["thread"] << 32 | rows["number"]
 
 

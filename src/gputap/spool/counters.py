@@ -99,6 +99,14 @@ def read_description(spool: Spool) -> Description:
     return msgspec.json.decode(path.read_bytes(), type=Description)
 
 
+def row_type_of_segment(spool: Spool, name: str) -> np.dtype[np.void] | None:
+    """None if the file with this name holds no counters."""
+    if not name.startswith(_SEGMENTS):
+        return None
+    number = int(name.removeprefix(_SEGMENTS).partition("-")[0])
+    return row_type(len(read_description(spool).sets[number].counters))
+
+
 def read_samples(spool: Spool, number: int, counter_set: CounterSet) -> Iterator[NDArray[np.void]]:
     """The whole rows of each segment. A kill may have cut the last one short."""
     row = row_type(len(counter_set.counters))

@@ -79,6 +79,10 @@ def read_gpus(spool: Spool) -> Gpus:
     return Gpus(**json.loads(path.read_bytes())) if path.exists() else Gpus()
 
 
+def is_segment(name: str) -> bool:
+    return name.startswith(_SEGMENTS)
+
+
 def read_rows(spool: Spool) -> NDArray[np.void]:
     """The whole rows. A kill may have cut the last one short."""
     segments = [path.read_bytes() for path in sorted(spool.path.glob(f"{_SEGMENTS}*"))]

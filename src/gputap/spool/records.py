@@ -57,6 +57,11 @@ class Rows:
     def tails(self) -> Texts:
         return gather(self._data, self._tail_starts, self.tail_sizes)
 
+    def places(self) -> tuple[Ints, Ints]:
+        """The offset and the padded size of each whole record."""
+        head, alignment = self.fields.dtype.itemsize, constant("RecordAlignment")
+        return self._tail_starts - head, -(-(head + self.tail_sizes) // alignment) * alignment
+
     def dicts(self) -> list[dict[str, Any]]:
         names = self.fields.dtype.names or ()
         return [dict(zip(names, row, strict=True)) for row in self.fields.tolist()]
@@ -70,6 +75,9 @@ class Records:
         self._offsets, self._kinds, self._sizes = index_records(data)
         end = int(self._offsets[-1] + self._sizes[-1]) if len(self._offsets) else 0
         self.is_cut = len(data) - end >= 8
+
+    def __len__(self) -> int:
+        return len(self._offsets)
 
     def rows(self, record: str) -> Rows:
         dtype = dtype_of(record)

@@ -25,6 +25,7 @@ class SpoolWriter:
         self._definitions = self._events = -1
         self._segment_count = self._segment_size = 0
         self._open_spans = b""
+        self._is_segment_ended = False
         try:
             self._definitions = self.spool.lock() or -1
             (self.spool.path / "write-ok").touch()
@@ -43,7 +44,12 @@ class SpoolWriter:
             self.window.saw_progress(progress_ns)
         if events:
             is_old = self.window and self.window.is_time_to_turn()
-            if self._events < 0 or is_old or self._segment_size >= _SEGMENT_BYTES:
+            if (
+                self._events < 0
+                or is_old
+                or self._is_segment_ended
+                or self._segment_size >= _SEGMENT_BYTES
+            ):
                 self._next_segment()
             _write(self._events, events)
         self._segment_size += len(events)
@@ -59,6 +65,10 @@ class SpoolWriter:
         state.forgotten = self.window.forgotten() if self.window else []
         self.spool.save(state)
 
+    def end_segment(self) -> None:
+        """Later events go into a new one."""
+        self._is_segment_ended = True
+
     def close(self) -> None:
         for fd in (self._definitions, self._events):
             if fd >= 0:
@@ -71,6 +81,7 @@ class SpoolWriter:
         if self._events >= 0:
             os.close(self._events)
         self._events, self._segment_size = fd, 0
+        self._is_segment_ended = False
         self._segment_count += 1
         stale = self.window.turn_to(path) if self.window else []
         if self.window and stale and self.has_tensors:

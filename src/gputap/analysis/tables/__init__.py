@@ -1,7 +1,7 @@
 """A trace's events as whole columns, with names and ids resolved, for people who script."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,9 @@ from gputap.store.counter_samples import CounterSamples, counter_sets, sample_ch
 from gputap.store.counters import Series, every_series
 from gputap.store.reader import ProcessTrace
 from gputap.store.steps import find_steps
+
+if TYPE_CHECKING:
+    import pandas
 
 TABLES = (
     "kernels",
@@ -44,6 +47,14 @@ def read_table(processes: Sequence[ProcessTrace], name: str) -> dict[str, NDArra
     else:
         pieces = [_columns(process, getattr(process, name)) for process in processes]
     return {key: np.concatenate([piece[key] for piece in pieces]) for key in pieces[0]}
+
+
+def as_dataframe(table: Columns) -> "pandas.DataFrame":
+    try:
+        import pandas
+    except ImportError as error:
+        raise UsageError("this needs pandas: pip install 'gputap[pandas]'") from error
+    return pandas.DataFrame(table)
 
 
 def _values(process: ProcessTrace, series: Series) -> dict[str, NDArray[Any]]:

@@ -28,6 +28,8 @@ class Tap:
         self.finish_asked_ns: int | None = None
         self.progress_ns = 0
         """When GPU work was last issued or ended; with none, when a marker last came."""
+        self.checkpoint_ns = 0
+        """When the last checkpoint began."""
         self.sampled_size = 0
         self.counters_size = 0
         self.backends: set[str] = set()
@@ -97,6 +99,7 @@ class Tap:
             files = [*self.state.mapped_files, *proc.mapped_files(self.pid)]
             self.state.mapped_files = list(dict.fromkeys(files))
         # In this order, a span that ends meanwhile is seen twice rather than never.
+        self.checkpoint_ns = proc.now()
         open_spans = self.channel.open_spans() if self.channel else b""
         self.drain()
         self._agent_losses = self.channel.losses() if self.channel else []
@@ -112,6 +115,9 @@ class Tap:
             self._open().checkpoint(self.state, open_spans, ended)
         except OSError as error:
             self._give_up(error)
+
+    def end_segment(self) -> None:
+        self._open().end_segment()
 
     def save_after_close(self) -> Spool:
         """Saves the losses and notes that have come since. Raises OSError."""

@@ -14,7 +14,7 @@ from gputap.store.steps.by_period import is_read_whole, steps_by_period
 from gputap.store.steps.launches import Launches, parts_with_progress, read_launches
 from gputap.store.tables import Tables
 
-__all__ = ["StepBounds", "find_steps", "find_steps_in_passing"]
+__all__ = ["StepBounds", "assume_no_steps", "find_steps", "find_steps_in_passing"]
 
 
 def find_steps(process: ProcessTrace) -> StepBounds:
@@ -38,6 +38,11 @@ def find_steps_in_passing(process: ProcessTrace, parts: Iterable[ProcessTrace]) 
     else:
         deque(parts, maxlen=0)
     return find_steps(process)
+
+
+def assume_no_steps(process: ProcessTrace) -> None:
+    """For a piece of a recording, whose steps could not be numbered."""
+    process.tables.derived["steps"] = StepBounds.none()
 
 
 def _find(process: ProcessTrace, launches: Sequence[Launches] = ()) -> StepBounds:
