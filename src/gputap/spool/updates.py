@@ -1,5 +1,6 @@
 """What a spool has gained from one checkpoint to the next, for a reader in another process."""
 
+import math
 from pathlib import Path
 
 import msgspec
@@ -55,7 +56,7 @@ class SpoolTail:
         files = {path.name: path.read_bytes() for path in whole}
         definitions = self._unread(spool.definitions)
         self._read_bytes[spool.definitions] += len(definitions)
-        samples = self._samples(spool.state().time_ns)
+        samples = self._samples(math.inf if is_last else spool.state().time_ns)
         return SpoolUpdate(
             spool.path.name, complete_until_ns, is_last, files, definitions, self._events(), samples
         )
@@ -70,7 +71,7 @@ class SpoolTail:
             self._next_segment += 1
         return found
 
-    def _samples(self, until_ns: int) -> dict[str, bytes]:
+    def _samples(self, until_ns: float) -> dict[str, bytes]:
         """Whole rows. Other threads write these files meanwhile."""
         found, paths = {}, sorted(self._spool.path.glob("samples-*"))
         for path in paths:

@@ -225,6 +225,8 @@ class Collector:
 
     def _close(self, tap: Tap, has_ended: bool) -> None:
         del self.taps[tap.pid]
+        # An observer can take long to stop, and what is still open would be stretched by that.
+        tap.closed_ns = proc.now()
         for observer in self._observers:
             observer.unwatch(tap)
         spool = tap.close(has_ended)

@@ -26,6 +26,7 @@ class Tap:
         self.state = State(time_ns=facts.start_ns)
         self.disk_error: OSError | None = None
         self.finish_asked_ns: int | None = None
+        self.closed_ns: int | None = None
         self.progress_ns = 0
         """When GPU work was last issued or ended; with none, when a marker last came."""
         self.checkpoint_ns = 0
@@ -103,7 +104,7 @@ class Tap:
         open_spans = self.channel.open_spans() if self.channel else b""
         self.drain()
         self._agent_losses = self.channel.losses() if self.channel else []
-        self.state.time_ns = proc.now()
+        self.state.time_ns = self.closed_ns or proc.now()
         self.state.tasks = [vars(task) for task in self._tasks.live.values()]
         if self.sampled_size or self.counters_size:  # The samplers write without asking.
             try:
