@@ -1,12 +1,12 @@
 """Hands one file to the Perfetto UI, which runs in the user's browser and fetches it from us."""
 
+import os
 import secrets
-import shutil
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from socketserver import TCPServer
+from typing import BinaryIO
 from urllib.parse import quote, urlsplit
 
 from gputap.errors import GputapError, UsageError
@@ -21,7 +21,8 @@ class TraceServer(ThreadingHTTPServer):
         site = urlsplit(ui)
         if site.scheme not in ("http", "https") or not site.netloc:
             raise UsageError(f"{ui!r} is not the address of a Perfetto UI, such as https://host")
-        self.trace: Path | None = None
+        self.trace: BinaryIO | None = None
+        """Open, so that it can be served even if it is deleted."""
         self.route = f"/{secrets.token_urlsafe(16)}/trace.pftrace"
         self.origin = f"{site.scheme}://{site.netloc}"
         self._ui = ui.rstrip("/")
@@ -38,9 +39,9 @@ class TraceServer(ThreadingHTTPServer):
         TCPServer.server_bind(self)
         self.server_port = self.server_address[1]
 
-    @property
-    def url(self) -> str:
-        trace = f"http://{LOOPBACK}:{self.server_port}{self.route}"
+    def url(self, port: int) -> str:
+        """`port` is ours as the browser sees it."""
+        trace = f"http://{LOOPBACK}:{port}{self.route}"
         return f"{self._ui}/#!/?url={quote(trace, safe=':/')}"
 
 
@@ -54,9 +55,9 @@ class _Handler(BaseHTTPRequestHandler):
         ):
             self._answer(HTTPStatus.NOT_FOUND)
             return
-        with trace.open("rb") as file, suppress(ConnectionError):
-            self._answer(HTTPStatus.OK, trace.stat().st_size)
-            shutil.copyfileobj(file, self.wfile)
+        with suppress(ConnectionError):
+            self._answer(HTTPStatus.OK, os.fstat(trace.fileno()).st_size)
+            self.connection.sendfile(trace)
 
     def do_OPTIONS(self) -> None:
         self._answer(HTTPStatus.OK)

@@ -18,7 +18,8 @@ from gputap.cli.trace_options import (
 )
 from gputap.errors import TraceError, UsageError
 
-# The only port that every release of the UI may fetch from.
+_PUBLIC_UI = "https://ui.perfetto.dev"
+# The only port that its content security policy lets it fetch from.
 _PORT = 9001
 _SELECTION = ("start", "end", "start_marker", "end_marker", "pid", "rank")
 
@@ -28,9 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_naming_options(parser)
     add_dependencies_option(parser)
     parser.add_argument("--no-browser", action="store_true", help="only print the address")
-    parser.add_argument(
-        "--ui", default="https://ui.perfetto.dev", metavar="URL", help="your own copy of the UI"
-    )
+    parser.add_argument("--ui", default=_PUBLIC_UI, metavar="URL", help="your own copy of the UI")
     parser.add_argument("--port", type=int, default=_PORT, help=f"default: {_PORT}")
 
 
@@ -48,21 +47,26 @@ def run(arguments: argparse.Namespace) -> int:
     with (
         TraceServer(arguments.port, arguments.ui) as server,
         tempfile.TemporaryDirectory(prefix="gputap-") as folder,
+        (_already_exported(arguments) or _export(arguments, Path(folder))).open("rb") as trace,
     ):
-        server.trace = _already_exported(arguments) or _export(arguments, Path(folder))
-        is_remote = "SSH_CONNECTION" in os.environ
+        server.trace, port = trace, server.server_port
+        is_remote, is_public = "SSH_CONNECTION" in os.environ, server.origin == _PUBLIC_UI
         if is_remote:
-            forward = f"{server.server_port}:{LOOPBACK}:{server.server_port}"
+            port = _PORT if is_public else port
+            forward = f"{port}:{LOOPBACK}:{server.server_port}"
             say(f"on your own machine, first run: ssh -N -L {forward} {socket.gethostname()}")
+        elif is_public and port != _PORT:
+            say(f"{_PUBLIC_UI} may fetch only from port {_PORT}; for this one, give your own --ui")
+        url = server.url(port)
         say("open this address; Ctrl-C ends")
         with suppress(KeyboardInterrupt):
-            print(server.url, flush=True)
+            print(url, flush=True)
             has_screen = any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
             if not arguments.no_browser and (
                 "BROWSER" in os.environ or (has_screen and not is_remote)
             ):
                 # A browser that is not yet running may not return until it is closed.
-                threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
+                threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
             server.serve_forever()
     return 0
 
