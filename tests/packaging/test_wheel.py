@@ -68,7 +68,7 @@ def test_it_holds_its_licences_header_and_types(wheel):
 def test_every_native_file_loads_on_glibc_2_28_with_only_the_wheels_libraries(installed):
     (folder,) = installed.folder.glob("venv/lib/*/site-packages/gputap/_native/lib")
     loader = [OLD_GLIBC / "ld-2.28.so", "--library-path", f"{OLD_GLIBC}:{TOOLCHAIN}/lib", "--list"]
-    files = [path for path in folder.iterdir() if path.suffix != ".json"]
+    files = [path for path in folder.iterdir() if path.suffix not in (".json", ".js")]
     assert files
     for path in files:
         listed = installed.run(*loader, path)

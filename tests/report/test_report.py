@@ -1,7 +1,7 @@
+import html
 import json
 import random
 import re
-import shutil
 
 import numpy as np
 import pytest
@@ -10,15 +10,11 @@ from hypothesis import strategies as st
 
 from gputap.analysis.gpu_use import _Cover
 from gputap.api import Trace
-from gputap.report import page as report_page
+from gputap.report import answers
 from gputap.report.over_time import OverTime
 from gputap.store.reader import read_database
-from gputap.store.stacks import Frame
-from support.cli import gputap
 from support.job import simulate, write_job
 from support.recording import recording
-
-HOSTILE = '</script><img src=x onerror="window.hacked=1"><a href="https://example.invalid">x</a>'
 
 
 def own_part(path):
@@ -28,67 +24,91 @@ def own_part(path):
 
 def figures(path):
     found = re.findall(r'<script type="application/json">(.*?)</script>', own_part(path))
-    return [json.loads(text)["data"] for text in found]
+    return [figure["data"] for figure in map(json.loads, found) if "data" in figure]
 
 
-@pytest.fixture(scope="module")
-def page(tmp_path_factory):
-    """Of a trace that fills every section, and names everything `HOSTILE`."""
-    folder = tmp_path_factory.mktemp("report")
-    for rank in (0, 1):
-        with recording(folder / f"{rank}.db", 100 + 10 * rank, HOSTILE, HOSTILE, rank) as trace:
-            writer = trace.writer
-            stack = writer.stacks.add([Frame("main", "a.py", 1), Frame(HOSTILE, HOSTILE, 7)])
-            trace.range(HOSTILE, 0, 10**6)
-            for name, start, end in (HOSTILE, 100, 500), ("short", 500, 600), ("short", 800, 900):
-                launch = trace.call(
-                    "cudaLaunchKernel",
-                    start * 1000 - 9,
-                    start * 1000,
-                    more={"call_stack_id": stack},
-                )
-                trace.kernel(name, start * 1000, end * 1000, launch)
-            trace.call("cudaDeviceSynchronize", 801_000, 901_000)
-            trace.counter(1, HOSTILE, HOSTILE)
-            trace.metric(1, 5000, 300.0)
-            writer.insert("gputap_cpu_sample", tid=1, timestamp=5, call_stack_id=stack, weight_ns=9)
-            writer.insert(
-                "gputap_instruction", id=1, kernel=HOSTILE, file="k.cu", line=3, source_text=HOSTILE
-            )
-            writer.insert("gputap_pc_sample", instruction_id=1, samples=4)
-            writer.lose(HOSTILE, 1, HOSTILE)
-    gputap("report", folder, "-o", folder / "new" / "report.html")
-    return folder / "new" / "report.html"
+def flames(path):
+    found = re.findall(r'<script type="application/json">(.*?)</script>', own_part(path))
+    return [figure for figure in map(json.loads, found) if "children" in figure]
+
+
+def boxes(root):
+    return [(root["name"], root["value"]), *(b for child in root["children"] for b in boxes(child))]
+
+
+def words(path):
+    text = re.sub(r"<(script|style).*?</\1>|<[^>]*>", "", own_part(path), flags=re.DOTALL)
+    return " ".join(html.unescape(text).split())
 
 
 def test_the_page_holds_the_answers_and_names_stay_text(page):
     text = own_part(page)
-    assert "ran kernels <b>60%</b> of 1.00 ms" in text
+    assert "of rank 1 running kernels 60%" in words(page)
     assert "<img" not in text
-    assert "--cpu-sampling" not in text
     assert "k.cu:3" in text
-    kernels = figures(page)[0][0]
+    assert "another tool's trace" in words(page)
+    kernels = next(data[0] for data in figures(page) if data[0].get("name") == "Kernels")
     assert np.mean(kernels["y"]) == pytest.approx(60)
-    flames = [data[0] for data in figures(page) if data[0]["type"] == "icicle"]
-    assert [flame["values"] for flame in flames] == [[18] * 3, [1_200_000] * 3 + [800_000, 400_000]]
-    assert not any("<" in label for flame in flames for label in flame["labels"])
+    gpu, cpu = ([value for _, value in boxes(root)] for root in flames(page))
+    assert (gpu, cpu) == ([1_200_000] * 3 + [800_000, 400_000], [18] * 3)
 
 
-def test_empty_sections_name_their_flags(tmp_path):
-    with recording(tmp_path / "a.db"):
-        pass
+@pytest.mark.parametrize("source", ["attach", "trace.json"])
+def test_empty_sections_fold_into_one_line_with_the_flags_that_were_off(tmp_path, source):
+    with recording(tmp_path / "a.db") as trace:
+        trace.writer.metadata["source"] = source
+        trace.writer.note("pc_sampling", "another process holds the counters")
     Trace(tmp_path).report(tmp_path / "report.html")
-    for flag in ("--cpu-sampling", "--python-stacks", "--pc-sampling", "--metrics"):
-        assert flag in own_part(tmp_path / "report.html")
+    line = words(tmp_path / "report.html").partition("Not in this trace: ")[2]
+    assert line.startswith("Modules and operators; Roofline")
+    flags = ["--counters", "--cpu-sampling", "--metrics"] if source == "attach" else []
+    assert re.findall(r"--[a-z-]+", line) == flags
+    assert re.findall(r'<section id="(\w+)"', own_part(tmp_path / "report.html")) == [
+        *("step", "threads", "losses")
+    ]
+
+
+def test_a_training_job_leads_with_its_step(h100, tmp_path):
+    Trace(h100("train")).report(path := tmp_path / "report.html")
+    sections = re.findall(r'<section id="(\w+)"', own_part(path))
+    assert sections[:4] == ["step", "model", "roofline", "memory"]
+    step = words(path).partition("GPU time by module")[0]
+    for expected in (
+        "GPU-bound",
+        "FLOP utilization is",
+        "backward",
+        "gemm",
+        "Pad 32,001 to 32,064",
+    ):
+        assert expected in step
+    assert re.search(r"Gain: about \d+\.\d+ ms a step", step)
+    assert "`" not in words(path)
+    assert "Alive at the peak" in words(path)
+    assert "layers.*" in dict(boxes(flames(path)[0]))
+    longest = max((row.name for row in Trace(h100("train")).summary().kernels), key=len)
+    assert len(longest) > 300
+    assert longest in html.unescape(own_part(path))
+    roofs = next(data for data in figures(path) if data[0].get("mode") == "lines+text")
+    assert roofs[0]["y"][-1] == pytest.approx(989.4)
+
+
+def test_ranks_are_named_and_their_streams_kept_apart(h100, tmp_path):
+    Trace(h100("ddp")).report(path := tmp_path / "report.html")
+    assert "Rank 2 is the straggler" in words(path)
+    assert "AllReduce" in words(path).partition("Bandwidth")[2]
+    assert not re.search(r"\bpid \d", words(path))
+    (sankey,) = (data[0] for data in figures(path) if data[0]["type"] == "sankey")
+    assert len({label.partition(":")[0] for label in sankey["node"]["label"]}) > 1
 
 
 def test_a_large_trace_is_analysed_in_its_middle(tmp_path, monkeypatch):
-    monkeypatch.setattr(report_page, "_GRAPH_EVENTS", 512)
+    monkeypatch.setattr(answers, "_GRAPH_EVENTS", 1100)
     with recording(tmp_path / "a.db") as trace:
         trace.range("all", 0, 10**7)
         for step in range(1500):
             trace.kernel("k", 1000 * step, 1000 * step + 500)
-    for whole, verdict in (False, r"<b>50%</b> of 5\d\d.\d\d us"), (True, "<b>50%</b> of 1.50 ms"):
+            trace.range("step", 1000 * step, 1000 * step + 600)
+    for whole, verdict in (False, r"median of \d{3}\."), (True, r"median of 1,\d{3}\."):
         Trace(tmp_path).report(tmp_path / "report.html", whole=whole)
         text = own_part(tmp_path / "report.html")
         assert re.search(verdict, text)
@@ -120,39 +140,11 @@ def test_overlapping_work_is_counted_once(spans, chance: random.Random):
     assert cover.shares() == pytest.approx(np.reshape(busy, (-1, 5)).mean(axis=1))
 
 
-@pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-@pytest.mark.parametrize(("scheme", "width"), [("light", 1300), ("dark", 380)])
-def test_it_works_offline_in_chromium(page, scheme, width):
-    playwright = pytest.importorskip("playwright.sync_api")
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--host-resolver-rules=MAP * ~NOTFOUND"]
-        )
-        tab = browser.new_page(
-            viewport={"width": width, "height": 9000}, color_scheme=scheme, offline=True
-        )
-        problems, requests = [], []
-        tab.on("pageerror", problems.append)
-        tab.on("console", lambda message: message.type == "error" and problems.append(message.text))
-        tab.on("request", lambda request: requests.append(request.url))
-        tab.goto(page.as_uri())
-        for chart in tab.locator(".chart").all():
-            chart.locator("svg").first.wait_for()
-        kernels = tab.locator("#time table").first
-        assert kernels.locator("td").first.inner_text() == HOSTILE
-        kernels.get_by_role("button", name="Calls").click()
-        assert kernels.locator("td").first.inner_text() == "short"
-        assert tab.locator("main img, .chart a").count() == 0
-        assert tab.evaluate("document.documentElement.scrollWidth") <= width
-        assert (problems, requests) == ([], [page.as_uri()])
-
-
 def test_memory_held_stays_drawn_at_the_level_it_was_left(tmp_path):
     with recording(tmp_path / "a.db") as trace:
         trace.range("all", 0, 4000)
         trace.allocation("ALLOC", 1000, 1, 300)
         trace.allocation("ALLOC", 2001, 2, 500)
         trace.allocation("FREE", 2002, 2)
-    ((line,),) = (metric.lines for metric in OverTime(read_database(tmp_path / "a.db")).metrics())
+    ((line,),) = (metric.lines for metric in OverTime(read_database(tmp_path / "a.db")).memory())
     assert line.values.tolist() == [300] * 100 + [800] + [300] * 199

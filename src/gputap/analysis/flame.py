@@ -1,15 +1,21 @@
 """Weighted stacks as a tree of bounded size, for flame graphs."""
 
 import heapq
+import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from gputap.analysis.attribution import fold_layers
 from gputap.analysis.launch_stacks import gpu_time_by_stack
 from gputap.store.columns import distinct_rows
 from gputap.store.reader import ProcessTrace
 from gputap.store.stacks import Frame
+
+_LAST_NAME = re.compile(r"^.*\.([^.*][^.]*(\.\*)*)$")
+GPU = "GPU"
+"""The place of a kernel's box."""
 
 
 @dataclass(frozen=True)
@@ -37,12 +43,28 @@ class _Node:
 
 
 def gpu_flame(processes: Sequence[ProcessTrace], most: int) -> list[Box]:
-    """GPU time by the stack that launched it, with the kernel or copy on top."""
+    """GPU time by the stack that launched it, with the kernel or copy on top.
+
+    Layers are folded, or each kernel's box would be too narrow for a label.
+    """
     root = _Node()
     for process in processes:
         for stack, name, moments in gpu_time_by_stack(process):
-            root.add([*process.stacks.frames(stack), Frame(name, module="GPU")], moments.total)
+            frames = map(_folded, filter(_is_telling, process.stacks.frames(stack)))
+            root.add([*frames, Frame(name, module=GPU)], moments.total)
     return _largest(root, most)
+
+
+def _is_telling(frame: Frame) -> bool:
+    """PyTorch has this frame between each module and its `forward`."""
+    return not (frame.function.endswith("_call_impl") and "/nn/modules/" in (frame.file or ""))
+
+
+def _folded(frame: Frame) -> Frame:
+    """A module's callers show the start of its path."""
+    if frame.kind != "module":
+        return frame
+    return replace(frame, function=_LAST_NAME.sub(r"\1", fold_layers(frame.function)))
 
 
 def cpu_flame(processes: Sequence[ProcessTrace], most: int) -> list[Box]:

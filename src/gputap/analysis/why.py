@@ -40,6 +40,7 @@ _GPU_BOUND_SHARE, _LARGE_SHARE, _NOTABLE_SHARE = 0.8, 0.5, 0.2
 _EDGE_STEPS, _EDGE_SHARE = 1.25, 0.02
 _LOST_SHARE = 0.001
 _UUID = re.compile(r"\bGPU-[0-9a-f-]{16,}")
+_MILD_WARNINGS = ("kernels_before_launch", "tracer_overhead")
 _LATEST = -NULL - 1
 _WORK_TABLES = ("rocpd_kernel_dispatch", "rocpd_memory_copy")
 
@@ -100,6 +101,11 @@ class ProcessVerdict:
 def why(processes: Sequence[ProcessTrace], observers: Sequence[Observer] = ()) -> Verdict:
     """Each observer gets each window's graph, so that other analyses need not build it again."""
     return combine(list(map(partial(verdict_of, observers=observers), processes)))
+
+
+def is_clear(verdict: Verdict) -> bool:
+    """It has no finding, and no warning that one may be hidden."""
+    return not verdict.findings and all(w.kind in _MILD_WARNINGS for w in verdict.warnings)
 
 
 def verdict_of(process: ProcessTrace, observers: Sequence[Observer] = ()) -> ProcessVerdict:

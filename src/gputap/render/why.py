@@ -1,7 +1,7 @@
 """Shows the `Verdict` of `why`, which `run` and `attach` also show."""
 
 from gputap.analysis.findings import Finding, Kind
-from gputap.analysis.why import GpuUse, Verdict
+from gputap.analysis.why import GpuUse, Verdict, is_clear
 from gputap.model import format_duration
 from gputap.render.losses import show_losses
 from gputap.render.page import Page
@@ -28,7 +28,6 @@ BOUNDS = {
 }
 _MOST_GPUS_IN_FULL = 2
 _NOTABLE_SHARE = 0.03
-_MILD_WARNINGS = ("kernels_before_launch", "tracer_overhead")
 _OF_MODELS = {"gemm", "convolution", "attention", "compiled"}
 
 
@@ -56,7 +55,7 @@ def render(verdict: Verdict, page: Page) -> None:
         page.paragraph(
             "The trace has no GPU work. `gputap summary` and `hotspots` show the host's time."
         )
-    elif not verdict.findings and all(w.kind in _MILD_WARNINGS for w in verdict.warnings):
+    elif is_clear(verdict):
         page.paragraph("Nothing stands out: no fault that gputap knows takes 5% of the time.")
     for number, finding in enumerate(verdict.findings, 1):
         owner = f" ({_owners(finding)})" if is_many and finding.kind != Kind.STRAGGLER else ""

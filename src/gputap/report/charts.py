@@ -2,21 +2,21 @@
 
 import html
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from gputap.analysis.flame import Box
+from gputap.analysis.ranks import Job
+from gputap.analysis.steps import Steps
 from gputap.analysis.waits import WaitGroup
 from gputap.model import format_duration
 from gputap.report.over_time import Line, Metric
 
 _MOST_AREAS, _MOST_HEAT_ROWS, _MOST_LINKS = 4, 256, 24
-_LEAST_FLAME_ROWS = 12
-_BLUE, _ORANGE = "#3b82c4", "#e0892f"
-_WARM = ("#f2b264", "#ee9b5b", "#f4c978", "#eb8a62", "#f0a878", "#e9bd5e")
+_LEAST_STEPS, _MOST_STEPS, _MOST_RANKS = 3, 200, 32
+BLUE, ORANGE = "#3b82c4", "#e0892f"
 _SECONDS = {"title": {"text": "Seconds from the start"}}
 
 
@@ -37,9 +37,9 @@ def gpu_use(gpus: Sequence[tuple[Line, Line]]) -> list[Chart]:
             "zmin": 0,
             "zmax": 100,
             "x": _rounded(rows[0].seconds),
-            "y": [_label(row.name) for row in rows],
+            "y": [label(row.name) for row in rows],
             "z": [np.round(row.values).astype(int).tolist() for row in rows],
-            "colorscale": [[0, "rgba(59,130,196,0.05)"], [1, _BLUE]],
+            "colorscale": [[0, "rgba(59,130,196,0.05)"], [1, BLUE]],
             "hovertemplate": "%{y}: %{z}% at %{x} s<extra></extra>",
         }
         layout = {"xaxis": _SECONDS, "yaxis": {"type": "category", "autorange": "reversed"}}
@@ -52,7 +52,7 @@ def gpu_use(gpus: Sequence[tuple[Line, Line]]) -> list[Chart]:
             220,
             [
                 {**_scatter(line), "name": name, "fill": "tozeroy", "line": _thin(color)}
-                for line, name, color in ((kernels, "Kernels", _BLUE), (copies, "Copies", _ORANGE))
+                for line, name, color in ((kernels, "Kernels", BLUE), (copies, "Copies", ORANGE))
             ],
             layout,
         )
@@ -71,14 +71,15 @@ def metric(measured: Metric) -> Chart:
     )
 
 
-def waits(groups: Sequence[WaitGroup]) -> Chart | None:
-    """Producers on the left, and on the right who waited for them, over all processes."""
+def waits(groups: Sequence[WaitGroup], owners: Mapping[int, str]) -> Chart | None:
+    """Producers on the left, and on the right who waited for them. `owners` names the pids."""
     blocked = Counter[tuple[str, str]]()
     for group in groups:
+        owner = f"{owners[group.pid]}: " if len(owners) > 1 else ""
         known = group.producer_stream is not None
         producer = f"work on stream {group.producer_stream}" if known else "unknown work"
         waiter = group.waiter if group.kind == "stream_wait" else "the host"
-        blocked[producer, f"{waiter} waits"] += group.blocked_ns
+        blocked[label(owner + producer), label(f"{owner}{waiter} waits")] += group.blocked_ns
     links = dict((+blocked).most_common(_MOST_LINKS))
     if not links:
         return None
@@ -90,8 +91,8 @@ def waits(groups: Sequence[WaitGroup]) -> Chart | None:
     figure = {
         "type": "sankey",
         "node": {
-            "label": [f"{name}<br>{format_duration(total(name))}" for name in nodes],
-            "color": [_ORANGE if name.endswith("waits") else _BLUE for name in nodes],
+            "label": [f"{name}, {format_duration(total(name))}" for name in nodes],
+            "color": [ORANGE if name.endswith("waits") else BLUE for name in nodes],
             "pad": 30,
             "line": {"width": 0},
             "hoverinfo": "skip",
@@ -105,50 +106,49 @@ def waits(groups: Sequence[WaitGroup]) -> Chart | None:
             "hovertemplate": "%{customdata}<extra></extra>",
         },
     }
-    return Chart("Who waited for whom, by time blocked", 100 + 36 * len(nodes), [figure], {})
+    # A thin node's label reaches beyond it.
+    layout = {"margin": {"l": 8, "r": 8, "t": 16, "b": 16}}
+    return Chart("Who waited for whom, by time blocked", 80 + 24 * len(nodes), [figure], layout)
 
 
-def flame(title: str, boxes: Sequence[Box]) -> Chart | None:
-    if not boxes:
+def steps(found: Steps) -> Chart | None:
+    """Where there are many, the longest of each run of steps, so that no slow one is lost."""
+    if len(found.steps) < _LEAST_STEPS:
         return None
-    depths = [0]
-    for box in boxes[1:]:
-        depths.append(depths[box.parent] + 1)
-    # Thin towers, as imports make, would fill the screen. Zooming in shows what is cut off.
-    wide = (
-        d for d, box in zip(depths, boxes, strict=True) if box.total_ns >= boxes[0].total_ns / 40
+    size = -(-len(found.steps) // _MOST_STEPS)
+    runs = (found.steps[first : first + size] for first in range(0, len(found.steps), size))
+    shown = [max(run, key=lambda step: step.end_ns - step.start_ns) for run in runs]
+    index = [step.index for step in shown]
+    busy = np.array([step.busy_ns for step in shown]) / 1e6
+    idle = np.array([step.end_ns - step.start_ns for step in shown]) / 1e6 - busy
+    bars = [
+        {"type": "bar", "name": name, "x": index, "y": _rounded(ms), "marker": {"color": color}}
+        for name, ms, color in (("Kernels", busy, BLUE), ("The rest", idle, ORANGE))
+    ]
+    layout = {"barmode": "stack", "yaxis": {"ticksuffix": " ms"}}
+    return Chart(
+        "Each step" if size == 1 else f"The longest of each {size} steps", 180, bars, layout
     )
-    rows = min(max(depths), max(*wide, _LEAST_FLAME_ROWS) + 2) + 1
-    figure = {
-        "type": "icicle",
-        "maxdepth": rows,
-        "ids": [str(number) for number in range(len(boxes))],
-        "parents": [str(box.parent) if box.parent >= 0 else "" for box in boxes],
-        "labels": [_label(box.name, 60) for box in boxes],
-        "values": [box.total_ns for box in boxes],
-        "hovertext": [
-            f"{_label(box.name)}<br>{_label(box.place)}<br>{format_duration(box.total_ns)},"
-            f" {box.total_ns / boxes[0].total_ns:.1%}"
-            for box in boxes
-        ],
-        "marker": {"colors": list(map(_color, boxes)), "line": {"width": 0.5, "color": "#0006"}},
-        "tiling": {"orientation": "v", "flip": "y", "pad": 0},
-        "textfont": {"color": "#1c1c1c", "size": 11},
-        "textposition": "middle left",
-        "pathbar": {"visible": False},
-        "branchvalues": "total",
-        "hoverinfo": "text",
-        "leaf": {"opacity": 1},
-    }
-    layout = {"uniformtext": {"minsize": 10, "mode": "hide"}, "margin": dict.fromkeys("lrtb", 0)}
-    return Chart(title, 24 * rows, [figure], layout)
 
 
-def _color(box: Box) -> str:
-    return "#8fbce6" if box.place == "GPU" else _WARM[sum(map(ord, box.name[:40])) % len(_WARM)]
+def collectives(job: Job) -> Chart:
+    ranks = sorted(job.ranks, key=lambda rank: -rank.late_ns)[:_MOST_RANKS]
+    names = [f"rank {rank.rank}" for rank in ranks]
+    parts = (
+        ("Transfer", [rank.transfer_ns for rank in ranks], BLUE),
+        ("Waiting for other ranks", [rank.waiting_ns for rank in ranks], ORANGE),
+    )
+    bars = [
+        {"type": "bar", "orientation": "h", "name": name, "marker": {"color": color}}
+        | {"y": names, "x": _rounded(np.array(times) / 1e9)}
+        for name, times, color in parts
+    ]
+    layout = {"barmode": "stack", "xaxis": {"ticksuffix": " s"}, "yaxis": {"autorange": "reversed"}}
+    title = "Time in collectives, latest rank first" + _first(len(ranks), len(job.ranks))
+    return Chart(title, 80 + 24 * len(ranks), bars, layout)
 
 
-def _label(text: str, longest: int = 120) -> str:
+def label(text: str, longest: int = 120) -> str:
     """plotly.js draws a subset of HTML, links included."""
     return html.escape(text if len(text) <= longest else text[: longest - 1] + "…", quote=False)
 
@@ -156,7 +156,7 @@ def _label(text: str, longest: int = 120) -> str:
 def _scatter(line: Line) -> dict[str, Any]:
     points = {"x": _rounded(line.seconds), "y": _rounded(line.values)}
     mode = "lines" if len(line.values) > 1 else "markers"
-    return {"type": "scatter", "mode": mode, "name": _label(line.name), **points}
+    return {"type": "scatter", "mode": mode, "name": label(line.name), **points}
 
 
 def _thin(color: str | None) -> dict[str, Any]:

@@ -1,15 +1,23 @@
 """GPU use and metrics, reduced to a fixed number of points."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gputap._native.sqlite import Ints
 from gputap.analysis.gpu_use import gpu_use
-from gputap.store.counters import HELD, every_series
+from gputap.store.counters import (
+    HELD,
+    TENSOR_MEMORY,
+    Series,
+    every_series,
+    memory_held,
+    tensor_memory,
+)
 from gputap.store.reader import ProcessTrace
 from gputap.store.selection import time_span
 
@@ -58,17 +66,24 @@ class OverTime:
                 found.append((kernels, Line(name, self._seconds, 100 * use.copies)))
         return found
 
+    def memory(self) -> list[Metric]:
+        """The tensors' totals, and what the runtime holds."""
+        return self._metrics(lambda process: chain(tensor_memory(process), memory_held(process)))
+
     def metrics(self) -> list[Metric]:
+        return self._metrics(lambda p: (s for s in every_series(p) if s.name not in HELD))
+
+    def _metrics(self, series_of: Callable[[ProcessTrace], Iterable[Series]]) -> list[Metric]:
         """The highest value in each slice of time, so that no peak is lost."""
         found: dict[tuple[str, str], Metric] = {}
         for process in self._processes:
             peaks: dict[tuple[str, str, int, int], NDArray[np.float64]] = {}
-            for series in every_series(process):
+            for series in series_of(process):
                 key = series.name, series.unit, series.agent, series.thread
                 peak = peaks.setdefault(key, np.full(len(self._seconds), np.nan))
                 slots = np.searchsorted(self._edges(process)[1:-1], series.time, "right")
                 np.fmax.at(peak, slots, series.value)
-                if series.name in HELD and len(slots):
+                if (series.name in HELD or series.name.startswith(TENSOR_MEMORY)) and len(slots):
                     _carry_forward(peak, slots, series.value)
             for (name, unit, agent, row), peak in sorted(peaks.items()):
                 metric = found.setdefault((name, unit), Metric(name, unit))

@@ -1,40 +1,29 @@
 """Writes one HTML page that needs no network: the analyses' answers, put through templates/."""
 
-from collections import defaultdict
+import re
 from collections.abc import Sequence
-from dataclasses import replace
 from importlib import resources
 from pathlib import Path
-from typing import Any
 
 import jinja2
+from markupsafe import Markup, escape
 
-from gputap.analysis.critical_path import WindowPath, longest_path, window_path
-from gputap.analysis.flame import cpu_flame, gpu_flame
-from gputap.analysis.gpu_hotspots import gpu_hotspots
-from gputap.analysis.graph.timing import Timing
-from gputap.analysis.launch_stacks import NO_STACK, gpu_time_by_python_line
-from gputap.analysis.ranks import ranks
-from gputap.analysis.summary import summarize
-from gputap.analysis.threads import threads
-from gputap.analysis.waits import WindowWaits, combine_waits, window_waits
-from gputap.analysis.whatif import WindowReplay, combine_replays, window_replay
-from gputap.analysis.why import why
+from gputap import _native
 from gputap.export.files import staged
 from gputap.losses import describe
-from gputap.model import format_duration, process_label
-from gputap.report import charts
-from gputap.report.over_time import OverTime
+from gputap.model import format_duration, format_size, format_time_left
+from gputap.render.text import brief_shapes
+from gputap.render.why import BOUNDS, CAUSES
+from gputap.report.answers import answers
 from gputap.store.reader import ProcessTrace, input_files
-from gputap.store.selection import middle
+from gputap.symbols.short_names import short_name
 
-_MOST_ROWS, _MOST_BOXES, _LONGEST_TEXT = 200, 1200, 300
-# More would take minutes, and say little more.
-_GRAPH_EVENTS = 2_000_000
+_MOST_ROWS, _LONGEST_TEXT = 200, 20_000
+_CODE = re.compile(r"`([^`]+)`")
 
 
 def write_report(processes: Sequence[ProcessTrace], path: Path, *, whole: bool = False) -> None:
-    """Without `whole`, the dependencies of a large trace are analysed in a window."""
+    """Without `whole`, the steps and dependencies of a large trace are analysed in a window."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("gputap.report"),
         autoescape=True,
@@ -42,61 +31,33 @@ def write_report(processes: Sequence[ProcessTrace], path: Path, *, whole: bool =
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"duration": format_duration, "cut": _cut, "count": "{:,}".format}
+    templates.filters |= {
+        "duration": format_duration,
+        "size": format_size,
+        "time_left": format_time_left,
+        "count": "{:,}".format,
+        "short": short_name,
+        "shapes": brief_shapes,
+        "cut": _cut,
+        "prose": _prose,
+    }
     templates.globals |= {"most_rows": _MOST_ROWS, "describe_loss": describe}
+    templates.globals |= {"causes": CAUSES, "bounds": BOUNDS}
     plotly = resources.files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8")
+    library = _native.FOLDER / "flame-graphs.js"
+    flame_library = library.read_text("utf-8") if library.exists() else ""
     with staged(path.parent, input_files(processes)) as stage:
         page = templates.get_template("page.html").render(
-            plotly=plotly, **_answers(processes, whole)
+            plotly=plotly, flame_library=flame_library, **answers(processes, whole)
         )
         (stage / path.name).write_text(page, "utf-8", "backslashreplace")
 
 
-class _GraphAnswers:
-    """Asks each window's graph the other questions while `why` has it, so it is built once."""
-
-    def __init__(self) -> None:
-        self.waits: list[WindowWaits] = []
-        self.paths: dict[ProcessTrace, list[WindowPath]] = defaultdict(list)
-        self.replays: dict[ProcessTrace, list[WindowReplay]] = defaultdict(list)
-
-    def add(self, timing: Timing) -> None:
-        process = timing.graph.process
-        self.waits.append(window_waits(timing.graph, each=False))
-        self.paths[process].append(window_path(timing, each=False))
-        self.replays[process].append(window_replay(timing))
-
-
-def _answers(processes: Sequence[ProcessTrace], whole: bool) -> dict[str, Any]:
-    window = None if whole else middle(processes, _GRAPH_EVENTS)
-    graphs = _GraphAnswers()
-    over_time, verdict = OverTime(processes), why(window or processes, [graphs.add])
-    groups = combine_waits([graphs.waits]).groups
-    by_line = gpu_time_by_python_line(processes)
-    return {
-        "title": process_label(replace(processes[0].info, rank=None)),
-        "processes": [process.info for process in processes],
-        "length_ns": over_time.length_ns,
-        "is_window": processes[0].tables.window is not None,
-        "is_sampled": window is not None,
-        "verdict": verdict,
-        "summary": summarize(processes),
-        "gpu_charts": charts.gpu_use(over_time.gpus()),
-        "waits": groups,
-        "waits_chart": charts.waits(groups),
-        "path": longest_path(list(graphs.paths.values())),
-        "whatif": combine_replays(list(graphs.replays.values())) if verdict.gpus else None,
-        "python_lines": by_line if any(row.name != NO_STACK for row in by_line) else [],
-        "gpu_flame": charts.flame("GPU time by launch stack", gpu_flame(processes, _MOST_BOXES)),
-        "cpu_flame": charts.flame("CPU time", cpu_flame(processes, _MOST_BOXES)),
-        "hotspots": gpu_hotspots(processes),
-        "job": ranks(processes) if len(processes) > 1 else None,
-        "threads": threads(processes),
-        "has_metrics": not all(process.tables.is_empty("rocpd_pmc_event") for process in processes),
-        "metric_charts": list(map(charts.metric, over_time.metrics())),
-    }
-
-
-def _cut(text: object) -> str:
+def _cut(text: object, longest: int = _LONGEST_TEXT) -> str:
     shown = "" if text is None else str(text).replace("\0", "\\x00")
-    return shown if len(shown) <= _LONGEST_TEXT else shown[: _LONGEST_TEXT - 1] + "…"
+    return shown if len(shown) <= longest else shown[: longest - 1] + "…"
+
+
+def _prose(text: str) -> Markup:
+    """Our messages put commands between backticks."""
+    return Markup(_CODE.sub(r"<code>\1</code>", str(escape(_cut(text)))))

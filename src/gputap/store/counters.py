@@ -20,6 +20,8 @@ _LEVELS = {
 }
 HELD = frozenset(_LEVELS.values())
 """The names of the series that `memory_held` gives."""
+TENSOR_MEMORY = "Tensor memory"
+"""Begins the names of those of `tensor_memory`."""
 _VALUES: dict[str, Kind] = {"event_id": "int", "pmc_id": "int", "sample_id": "int", "value": "real"}
 
 
@@ -129,7 +131,7 @@ def tensor_memory(process: ProcessTrace) -> Iterator[Series]:
         for (owner,), rows in _groups(agent):
             rows = rows[np.argsort(time[rows], kind="stable")]
             rows = rows[np.diff(size[rows], prepend=-1) != 0]
-            name, value = f"Tensor memory {column}", size[rows].astype(np.float64)
+            name, value = f"{TENSOR_MEMORY} {column}", size[rows].astype(np.float64)
             yield Series(name, "bytes", owner, NULL, time[rows], value)
 
 

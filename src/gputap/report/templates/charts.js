@@ -1,27 +1,5 @@
 "use strict";
 
-function sortBy(header) {
-  const body = header.closest("table").tBodies[0];
-  const key = (row) => row.cells[header.cellIndex];
-  const isNumeric = "value" in key(body.rows[0]).dataset;
-  const descends = header.ariaSort ? header.ariaSort === "ascending" : isNumeric;
-  const compare = isNumeric
-    ? (a, b) => key(a).dataset.value - key(b).dataset.value
-    : (a, b) => key(a).textContent.localeCompare(key(b).textContent, "en", { numeric: true });
-  body.append(...[...body.rows].sort((a, b) => (descends ? compare(b, a) : compare(a, b))));
-  for (const other of header.parentElement.cells) other.ariaSort = null;
-  header.ariaSort = descends ? "descending" : "ascending";
-}
-
-for (const table of document.querySelectorAll("table")) {
-  for (const header of table.tHead.rows[0].cells) {
-    header.className = table.tBodies[0].rows[0].cells[header.cellIndex].className;
-    header.onclick = () => sortBy(header);
-  }
-  // A click on a row shows its long names in full.
-  table.tBodies[0].onclick = (event) => event.target.closest("tr").classList.toggle("open");
-}
-
 function draw(element) {
   const { data, layout } = JSON.parse(element.nextElementSibling.textContent);
   const color = (name) => getComputedStyle(document.body).getPropertyValue(name);
@@ -32,6 +10,8 @@ function draw(element) {
     font: { color: color("--ink"), family: "system-ui, sans-serif" },
     margin: { l: 8, r: 8, t: 8, b: 8 },
     legend: { orientation: "h", yanchor: "bottom", y: 1 },
+    // A finger must scroll the page, and not zoom the chart under it.
+    dragmode: matchMedia("(any-pointer: coarse)").matches ? false : "zoom",
     ...layout,
     xaxis: { ...axis, ...layout.xaxis },
     yaxis: { ...axis, ...layout.yaxis },
