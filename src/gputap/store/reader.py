@@ -51,12 +51,15 @@ class ProcessTrace(Catalog):
             # What is read before the copy is read once for all.
             _ = self._strings, self.threads, self.agents, self.kernel_symbols, self.info
             _ = self.naming.by_marker and self._enclosing_markers
-        for tables in pieces:
-            part = copy.copy(self)
-            part.tables = tables
-            for name in _READ_PER_PART:
-                vars(part).pop(name, None)
-            yield part
+        yield from map(self.with_tables, pieces)
+
+    def with_tables(self, tables: Tables) -> Self:
+        """Another selection of this process's events. It shares `names`."""
+        other = copy.copy(self)
+        other.tables = tables
+        for name in _READ_PER_PART:
+            vars(other).pop(name, None)
+        return other
 
     def in_categories(self, regions: Regions, *categories: str) -> NDArray[np.bool_]:
         return np.isin(regions.category, [self.code(category) for category in categories])

@@ -11,6 +11,7 @@ from typing import Self
 
 import numpy as np
 
+from gputap._native.sqlite import Ints
 from gputap.analysis.graph import Graph
 from gputap.analysis.graph.calls import CALL_CATEGORIES, roles_by_name
 from gputap.analysis.graph.search import Mask, joined, run_ends
@@ -19,9 +20,16 @@ from gputap.progress import progress
 from gputap.runtime_calls import Role
 from gputap.store.columns import Copies, Kernels, Regions
 from gputap.store.reader import ProcessTrace
+from gputap.store.selection import time_span
+from gputap.store.tables import Window
 
 WINDOW_PARTS = 10
 """How many of the reader's parts a window spans. One more on each side is its context."""
+
+
+# Longer than a full queue of launches takes to run, unless its kernels are very long.
+_CONTEXT_NS = 2 * 10**9
+_LEAST_BACKLOG = 8
 
 
 def windows(process: ProcessTrace) -> Iterator[Timing]:
@@ -30,9 +38,10 @@ def windows(process: ProcessTrace) -> Iterator[Timing]:
 
 
 def graph_windows(process: ProcessTrace) -> Iterator[Graph]:
-    parts = list(process.parts())
+    source, (start, end) = _with_context(process)
+    parts = list(source.parts())
     if len(parts) <= WINDOW_PARTS + 2:
-        yield Graph(process)
+        yield Graph(process, None if source is process else copy.copy(source), start, end)
         return
     # Where each part begins. The first has no lower bound, and the last no upper one.
     cuts = [None, *(part.tables.starts[0] for part in parts[1:] if part.tables.starts)]
@@ -45,10 +54,45 @@ def graph_windows(process: ProcessTrace) -> Iterator[Graph]:
             read = after + 1
             if (since := cuts[max(first - 1, 0)]) is not None:
                 held = held.needed_from(since, process)
-            yield Graph(
-                process, held.as_process(process, cuts[after + 1]), cuts[first], cuts[after]
-            )
+            since = max((time for time in (cuts[first], start) if time is not None), default=None)
+            until = min((time for time in (cuts[after], end) if time is not None), default=None)
+            if since is None or until is None or since < until:
+                yield Graph(process, held.as_process(source, cuts[after + 1]), since, until)
             bar.advance(len(parts[first:after]))
+
+
+def _with_context(process: ProcessTrace) -> tuple[ProcessTrace, tuple[int | None, int | None]]:
+    """The events to read, and the span to answer for.
+
+    Where the CPU runs ahead, a selection's edges part work from its launches. Without what lies
+    beyond them, the GPU would seem tied to nothing, and no speed-up would gain.
+    """
+    window = process.tables.window
+    if window is None or not window.keeps_crossing:
+        return process, (None, None)
+    start, end = window.start_ns, window.end_ns
+    has_backlog = [_has_backlog(process, time) for time in (start, end)]
+    if not any(has_backlog):
+        return process, (None, None)
+    wider = Window(start - _CONTEXT_NS * has_backlog[0], end + _CONTEXT_NS)
+    last = (time_span([process]) or (0, 0))[1]
+    source = process.with_tables(replace(process.tables, window=wider))
+    return source, (start if has_backlog[0] else None, end if end < last else None)
+
+
+def _has_backlog(process: ProcessTrace, time: int) -> bool:
+    """Whether many kernels that end after this time were launched before it."""
+
+    def stack_ids(table: str, start: int, end: int) -> Ints:
+        tables = replace(process.tables, window=Window(start, end))
+        (events,) = tables.integers(table, "event_id")
+        return tables.of_events("rocpd_event", events, "stack_id")[0]
+
+    if not 0 < time < 2**62:
+        return False
+    launches = stack_ids("rocpd_region", time - _CONTEXT_NS, time - 1)
+    kernels = stack_ids("rocpd_kernel_dispatch", time + 1, time + _CONTEXT_NS)
+    return bool(np.isin(kernels[kernels > 0], launches).sum() >= _LEAST_BACKLOG)
 
 
 @dataclass(frozen=True)
