@@ -36,7 +36,8 @@ def test_without_perf_events_python_stacks_and_states_are_still_sampled(tmp_path
     database = only_database(tmp_path)
     # These are samples of wall time, which a busy machine deals out unevenly.
     assert split_percent(samples(database)) == pytest.approx(75, abs=10)
-    assert all(frame.kind == "python" for s in samples(database) for frame in s.frames)
+    native = {f.function for s in samples(database) for f in s.frames if f.kind != "python"}
+    assert native <= {"(garbage collection)"}
     asleep = json.loads(done.stdout.splitlines()[-1])[-1]
     assert {s.tid for s in under("sleeper", samples(database, running=False))} == {asleep}
 

@@ -88,10 +88,11 @@ def test_a_consumer_that_sleeps_loses_counted_records_and_the_database_none(targ
 
     launched = 0
     with api.stream(target.pid, tmp_path / "out", tables=["kernels"]) as stream:
-        while (size := spooled()) < 80 << 20:
-            target.ask("launch_often(b'k', 20_000)")
-            launched += 20_000
-            wait_for(lambda: spooled() > size + (1 << 20))
+        while spooled() < 80 << 20:
+            target.ask("launch_often(b'k', 30_000)")
+            launched += 30_000
+            # The calls alone take less, so the kernels have come too.
+            wait_for(lambda: spooled() > 240 * launched)  # noqa: B023
         stream.stop()
         batches = list(stream)
     streamed = len(joined(batches, "kernels")["name"])

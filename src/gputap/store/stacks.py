@@ -17,8 +17,9 @@ from gputap.store.tables import Tables
 
 # Installed packages, the standard library, frozen modules, and Kineto's shortened paths.
 _LIBRARY_FILE = re.compile(r"(site|dist)-packages/|/lib(64)?/python3\.\d+t?/|^<frozen |^torch/")
-# What `exec` was given, and the wrappers that Inductor writes.
-_GENERATED_FILE = re.compile(r"^<(string|eval_with_key)|/torchinductor_[^/]*/")
+# Inductor's wrappers, and what a library gives to `exec`.
+_INDUCTOR_FILE = re.compile(r"/torchinductor_[^/]*/")
+_NO_FILE = re.compile(r"<(string|eval_with_key)")
 _HAS_STACK = "call_stack_id IS NOT NULL"
 
 
@@ -28,11 +29,16 @@ def is_library_file(path: str) -> bool:
 
 def own_python_line(frames: Sequence[Frame]) -> Frame | None:
     """The innermost Python frame of the program's own code, else of any code."""
-    python = [frame for frame in reversed(frames) if frame.kind in ("python", "inferred")]
-    own = [frame for frame in python if not is_library_file(frame.file or "")]
-    written = [frame for frame in own if not _GENERATED_FILE.search(frame.file or "")]
-    # The program of `python -c` has no file either, and is the outermost.
-    return next(iter(written or own[-1:] or python), None)
+    own = innermost = None
+    is_own = True
+    for frame in frames:
+        if frame.kind in ("python", "inferred"):
+            file = frame.file or ""
+            # Code with no file belongs to whoever runs it.
+            if not _NO_FILE.match(file):
+                is_own = not (is_library_file(file) or _INDUCTOR_FILE.search(file))
+            own, innermost = frame if is_own else own, frame
+    return own or innermost
 
 
 class StackTree:

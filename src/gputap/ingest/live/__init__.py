@@ -18,7 +18,7 @@ from gputap.analysis.tables.model import Columns
 from gputap.ingest.finish import write_spool
 from gputap.ingest.live.history import History
 from gputap.ingest.live.spans import UNFINISHED, SpanRecords
-from gputap.spool.folder import Spool
+from gputap.spool.folder import Spool, explained
 from gputap.spool.records import Records, constant
 from gputap.spool.updates import SpoolUpdate
 from gputap.store.columns import look_up
@@ -51,6 +51,10 @@ class LiveIngest:
 
     def add(self, update: SpoolUpdate) -> tuple[dict[str, Columns], Counter[str]]:
         """The rows that have finished, and the new losses."""
+        with explained(Spool(Path(update.spool))):
+            return self._add(update)
+
+    def _add(self, update: SpoolUpdate) -> tuple[dict[str, Columns], Counter[str]]:
         self._definitions += update.definitions
         definitions = Records(self._definitions)
         work = list(map(_work, update.segments))
