@@ -1,11 +1,10 @@
 import lzma
 import os
-from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-from support.paths import CORPUS, RECORDINGS
+from support.paths import CORPUS, FIXTURES, RECORDINGS, ROOT
 from support.pythons import EVERY_PYTHON, interpreter
 from support.recordings import unpacked
 
@@ -33,12 +32,13 @@ def recordings():
 
 @pytest.fixture(scope="session")
 def h100(tmp_path_factory):
-    """Gives the database of a recording in fixtures/h100."""
+    """Gives the database of a recording in fixtures/h100 or fixtures/scoreboard, or the demo's."""
     folder = tmp_path_factory.mktemp("h100")
+    places = (FIXTURES / "h100", FIXTURES / "scoreboard", ROOT / "examples")
 
     def unpack(name):
         if not (path := folder / f"{name}.db").exists():
-            packed = Path(__file__).with_name("fixtures") / "h100" / f"{name}.db.xz"
+            (packed,) = (found for place in places for found in place.glob(f"{name}.db.xz"))
             path.write_bytes(lzma.decompress(packed.read_bytes()))
         return path
 

@@ -20,7 +20,7 @@ from support.cli import gputap
 from support.paths import BUILT, ROOT
 from support.target import started
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # From `gputap` to the end of its line, or of a quotation or a continuation that spans lines.
 COMMAND = re.compile(
@@ -140,10 +140,18 @@ def test_its_links_and_scripts_exist(page):
 @pytest.mark.slow
 def test_the_readmes_demo(tmp_path):
     command = [ROOT / "scripts" / "demo", "-d", tmp_path]
-    printed = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    printed = done.stderr
+    assert "Pad 32,001 to 32,064" in done.stdout
     (timeline,) = tmp_path.rglob("*.pftrace")
     assert str(timeline) in printed
     assert "normalize" in printed
+
+
+def test_the_readmes_verdict_is_that_of_the_demos_recording(h100):
+    shown = blocks(ROOT / "README.md", "")[0].partition("\n")[2].replace("...", "")
+    printed = "".join(gputap("why", h100("llama")).stdout.split())
+    assert [line for line in shown.splitlines() if "".join(line.split()) not in printed] == []
 
 
 def test_the_architecture_page_names_every_folder_and_top_module():

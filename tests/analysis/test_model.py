@@ -12,12 +12,12 @@ from support.perfetto import pfquery
 
 @pytest.fixture(scope="module")
 def train(h100):
-    return Trace(h100("train"))
+    return Trace(h100("llama"))
 
 
 @pytest.mark.parametrize("by", ["class", "operator", "module", "phase"])
 def test_each_breakdown_holds_all_the_gpus_time(h100, by):
-    found = gputap_json("summary", h100("train"), "--by", by)
+    found = gputap_json("summary", h100("llama"), "--by", by)
     total = sum(row["total_ns"] for row in found["kernels"] + found["copies"])
     assert sum(row["total_ns"] for row in found[by]) == total
     assert sum(row["per_step_ns"] for row in found[by]) == pytest.approx(108 * MS, rel=0.03)
@@ -200,5 +200,5 @@ def test_throttling_is_a_finding_where_it_costs(tmp_path, reason, mhz, is_found)
 
 def test_attention_that_stores_its_scores_is_one_finding(h100):
     (finding,) = (f for f in Trace(h100("slow_attention")).why().findings if "attention" in f.kind)
-    assert "8x16x1024x1024" in finding.evidence
+    assert "32x16x1024x1024" in finding.evidence
     assert "blocks.*.attention" in finding.where

@@ -112,10 +112,10 @@ def test_why_tells_a_slow_kernel_from_one_at_its_limit(h100):
 
 
 def test_with_no_counters_operators_give_the_roofline_and_it_says_so(h100):
-    head = Trace(h100("train")).roofline().kernels[0]
+    head = Trace(h100("llama")).roofline().kernels[0]
     assert (head.evidence, head.bound, head.dram_read_bytes) == ("operators", "compute", None)
     assert head.compute_percent == pytest.approx(10, abs=1)
-    assert "no hardware counters" in gputap("roofline", h100("train")).stdout
+    assert "no hardware counters" in gputap("roofline", h100("llama")).stdout
 
 
 @pytest.mark.parametrize("workload", ["vcopy-MI200", "vcopy-MI300X_A1"])

@@ -211,6 +211,17 @@ def test_windows_add_up_to_the_whole(tmp_path, monkeypatch):
     assert parted.findings[0].gain_ns == pytest.approx(whole.findings[0].gain_ns, rel=0.01)
 
 
+@pytest.mark.parametrize("part_rows", [512, 1 << 16])
+def test_a_selection_keeps_the_gain_of_a_job_whose_cpu_runs_ahead(h100, monkeypatch, part_rows):
+    monkeypatch.setattr(reader, "PART_ROWS", part_rows)
+    selected = Trace(h100("unaligned_gemm")).select("step#14", "step#16")
+    (finding,) = (verdict := selected.why()).findings
+    # The fix took the step from 26.7 to 9.6 ms.
+    assert finding.gain_ns / verdict.length_ns == pytest.approx(0.64, abs=0.03)
+    replay = selected.whatif({"cutlass": 2})
+    assert replay.predicted_ns / replay.baseline_ns == pytest.approx(1 - 0.76 / 2, abs=0.03)
+
+
 def test_a_fault_that_all_ranks_share_is_one_finding(tmp_path):
     for rank in range(3):
         with loop(tmp_path / f"{rank}.db", pid=100 + 10 * rank, rank=rank) as job:
@@ -268,7 +279,8 @@ def test_a_busy_thread_is_blamed_only_if_the_gil_is_waited_for(tmp_path, wants_g
             "a.py",
         ),
         (["<string>", "/site-packages/torch/x.py", "/tmp/torchinductor_me/ab/c.py"], "<string>"),
-        (["a.py", "b.py", "<eval_with_key>.3"], "b.py"),
+        (["a.py", "/site-packages/torch/fx.py", "<eval_with_key>.3"], "a.py"),
+        (["a.py", "<string>"], "<string>"),
     ],
 )
 def test_generated_code_is_not_the_programs_own(files, own):

@@ -23,7 +23,7 @@ def total(path, *flags):
 
 
 def test_its_totals_are_the_summarys(h100, tmp_path):
-    trace = Trace(h100("train"))
+    trace = Trace(h100("llama"))
     (path,) = trace.export("pprof", tmp_path)
     summary = trace.summary(by="phase")
     work = summary.kernels + summary.copies

@@ -30,7 +30,7 @@ def opened(browser):
 
 @pytest.fixture
 def training(h100, tmp_path):
-    Trace(h100("train")).report(tmp_path / "train.html")
+    Trace(h100("llama")).report(tmp_path / "train.html")
     return tmp_path / "train.html"
 
 

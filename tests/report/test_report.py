@@ -69,7 +69,7 @@ def test_empty_sections_fold_into_one_line_with_the_flags_that_were_off(tmp_path
 
 
 def test_a_training_job_leads_with_its_step(h100, tmp_path):
-    Trace(h100("train")).report(path := tmp_path / "report.html")
+    Trace(h100("llama")).report(path := tmp_path / "report.html")
     sections = re.findall(r'<section id="(\w+)"', own_part(path))
     assert sections[:4] == ["step", "model", "roofline", "memory"]
     step = words(path).partition("GPU time by module")[0]
@@ -85,7 +85,7 @@ def test_a_training_job_leads_with_its_step(h100, tmp_path):
     assert "`" not in words(path)
     assert "Alive at the peak" in words(path)
     assert "layers.*" in dict(boxes(flames(path)[0]))
-    longest = max((row.name for row in Trace(h100("train")).summary().kernels), key=len)
+    longest = max((row.name for row in Trace(h100("llama")).summary().kernels), key=len)
     assert len(longest) > 300
     assert longest in html.unescape(own_part(path))
     roofs = next(data for data in figures(path) if data[0].get("mode") == "lines+text")

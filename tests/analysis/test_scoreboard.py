@@ -1,0 +1,48 @@
+"""The verdicts on short recordings of the scoreboard's jobs."""
+
+import functools
+import json
+import re
+import runpy
+import statistics
+
+import pytest
+
+from gputap.api import Trace
+from support.paths import FIXTURES, ROOT
+
+TRUTHS = runpy.run_path(ROOT / "benchmarks" / "scoreboard" / "truths.py")["TRUTHS"]
+MEASURED = json.loads((FIXTURES / "scoreboard" / "measured.json").read_text())
+FAULTY = [name for name, truth in TRUTHS.items() if truth.kind]
+
+
+@pytest.fixture(scope="module")
+def verdict_of(h100):
+    return functools.cache(lambda name: Trace(h100(name)).why())
+
+
+@pytest.mark.parametrize("name", FAULTY)
+def test_the_planted_fault_is_the_first_finding_and_in_its_place(verdict_of, name):
+    first, truth = verdict_of(name).findings[0], TRUTHS[name]
+    assert first.kind == truth.kind
+    places = [*map(re.escape, MEASURED[name]["lines"]), *filter(None, [truth.place])]
+    assert re.search("|".join(places), first.where)
+
+
+@pytest.mark.parametrize("name", sorted(TRUTHS.keys() - FAULTY))
+def test_a_healthy_job_has_no_finding(verdict_of, name):
+    assert "Nothing stands out" in str(verdict_of(name))
+
+
+def test_the_median_error_of_the_gains_is_under_a_fifth(verdict_of):
+    errors = []
+    for name in set(FAULTY) - {"leak"}:
+        verdict, measured = verdict_of(name), MEASURED[name]
+        real = 1 - measured["fixed_ms"] / measured["faulty_ms"]
+        errors.append(abs(verdict.findings[0].gain_ns / verdict.length_ns / real - 1))
+    assert statistics.median(errors) < 0.2
+
+
+def test_copies_can_bound_a_job_without_a_doubt_about_its_path(verdict_of):
+    verdict = verdict_of("pageable_copies")
+    assert (verdict.bound, verdict.warnings) == ("copies", [])
