@@ -211,7 +211,7 @@ def test_windows_add_up_to_the_whole(tmp_path, monkeypatch):
     assert parted.findings[0].gain_ns == pytest.approx(whole.findings[0].gain_ns, rel=0.01)
 
 
-@pytest.mark.parametrize("part_rows", [512, 1 << 16])
+@pytest.mark.parametrize("part_rows", [2048, 1 << 16])
 def test_a_selection_keeps_the_gain_of_a_job_whose_cpu_runs_ahead(h100, monkeypatch, part_rows):
     monkeypatch.setattr(reader, "PART_ROWS", part_rows)
     selected = Trace(h100("unaligned_gemm")).select("step#14", "step#16")

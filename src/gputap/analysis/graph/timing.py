@@ -111,12 +111,20 @@ class Timing:
 
     @cached_property
     def _crossing(self) -> dict[int, Ints]:
-        """The edges under way at the start of the span, and at its end."""
-        since, until = self.time[self.edges.source], self.time[self.edges.target]
-        return {
-            at: np.flatnonzero((since <= at) & (at < until) & (since != NULL))
-            for at in (self.graph.start_ns, self.graph.end_ns)
-        }
+        """The edges under way at the start of the span, and at its end.
+
+        Where the CPU is far ahead, only the GPU's tell how far the job has come.
+        """
+        graph, edges, crossing = self.graph, self.edges, {}
+        since, until = self.time[edges.source], self.time[edges.target]
+        launched = pick(graph.calls.end, graph.work.call, graph.last_ns)
+        for at in (graph.start_ns, graph.end_ns):
+            is_crossing = (since <= at) & (at < until) & (since != NULL)
+            on_gpu = is_crossing & (edges.source >= graph.nodes.first_work)
+            queued = np.unique(graph.work.call[(launched <= at) & (graph.work.start > at)])
+            is_ahead = len(queued) >= _BACKLOG and on_gpu.any()
+            crossing[at] = np.flatnonzero(on_gpu if is_ahead else is_crossing)
+        return crossing
 
     def _work_starts(self) -> Ints:
         return self.graph.nodes.work_start(np.arange(len(self.graph.work)))
