@@ -37,7 +37,8 @@ def steps_by_period(process: ProcessTrace, every: Sequence[Launches] = ()) -> St
         if len(gpus) == 0:
             continue
         gpu = gpus[np.argmax(kernels)]
-        if period := find_period(sample.take(sample.gpu == gpu), process.names):
+        sample = sample.take(sample.gpu == gpu) if len(gpus) > 1 else sample
+        if period := find_period(sample, process.names):
             pieces = (
                 [Launches.joined(every)] if every else read_launches(parts_with_progress(process))
             )

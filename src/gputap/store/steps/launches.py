@@ -42,8 +42,9 @@ class Launches:
 
     @classmethod
     def joined(cls, pieces: Iterable[Self]) -> Self:
-        tables = [np.stack(list(vars(piece).values())) for piece in pieces]
-        return cls(*np.concatenate([np.empty((len(fields(cls)), 0), np.int64), *tables], axis=1))
+        pieces, empty = list(pieces), np.empty(0, np.int64)
+        names = (field.name for field in fields(cls))
+        return cls(*(np.concatenate([empty, *(vars(p)[name] for p in pieces)]) for name in names))
 
     @property
     def follows_wait(self) -> NDArray[np.bool_]:

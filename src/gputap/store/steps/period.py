@@ -254,12 +254,18 @@ class _Search:
 
 def _candidates(symbols: Ints) -> list[list[Ints]]:
     """Where each symbol that repeats occurs, grouped by how often: those mostly share a period."""
-    order = np.argsort(symbols, kind="stable")
-    _, first, counts = np.unique(symbols[order], return_index=True, return_counts=True)
-    return [
-        [order[start : start + count] for start in first[counts == count][:_TRIED_PER_COUNT]]
-        for count in np.unique(counts[counts > 2]).tolist()
-    ]
+    values, counts = np.unique(symbols, return_counts=True)
+    values, counts = values[counts > 2], counts[counts > 2]
+    groups = [np.flatnonzero(counts == count)[:_TRIED_PER_COUNT] for count in np.unique(counts)]
+    if not groups:
+        return []
+    # Only those that are tried are put in order, and as small numbers, which numpy sorts by radix.
+    tried = np.sort(np.concatenate(groups))
+    number = np.searchsorted(values[tried], symbols).clip(max=len(tried) - 1)
+    rows = np.flatnonzero(values[tried][number] == symbols)
+    rows = rows[np.argsort(number[rows].astype(np.min_scalar_type(len(tried))), kind="stable")]
+    places = dict(zip(tried.tolist(), np.split(rows, np.cumsum(counts[tried])), strict=False))
+    return [[places[each] for each in group.tolist()] for group in groups]
 
 
 def _innermost(loops: list[_Loop], complete: list[_Loop], rounds: int) -> _Loop:
