@@ -41,7 +41,7 @@ print(*(least(lambda count: layer_{FRAMES - 4}(last, count)) for last in names))
 
 def nanoseconds(python: str, *flags: str) -> list[float]:
     with tempfile.TemporaryDirectory() as folder:
-        run = [sys.executable, "-m", "gputap", "run", "-q", "-d", folder, *flags]
+        run = [sys.executable, "-m", "gputap", "run", "-q", "-d", folder, "--no-framework", *flags]
         done = subprocess.check_output(
             [*run, "--", python, "-c", PROGRAM], stderr=subprocess.DEVNULL
         )
