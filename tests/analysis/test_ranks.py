@@ -131,6 +131,15 @@ def test_the_traces_that_serving_and_training_jobs_leave(tmp_path, name, late_ms
     assert [rank.clock_offset_ns for rank in found.ranks] == [0] * 4
 
 
+def test_the_verdict_adds_up_the_cycles_of_a_rank(tmp_path):
+    folder = case("repeat-cycles", tmp_path)
+    with pytest.warns(match="2 runs"):
+        gpus = Trace(folder).why().gpus
+    cycles = [Trace(path).why().gpus[0] for path in (folder / "dir").glob("host_100.*")]
+    assert [gpu.rank for gpu in gpus] == [0, 1, 2, 3]
+    assert gpus[0].busy_ns == sum(cycle.busy_ns for cycle in cycles)
+
+
 @pytest.mark.parametrize("cycle", [0, 1])
 def test_a_cycle_that_one_rank_lacks_is_left_out(tmp_path, cycle):
     folder = case("repeat-cycles", tmp_path)

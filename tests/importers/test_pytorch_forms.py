@@ -100,6 +100,12 @@ def test_counters_join_kernels_that_were_traced_too(tmp_path):
     assert ([row.total_ns for row in summary.kernels], summary.counters[0].total) == ([5000], 8)
 
 
+def test_an_out_of_memory_event_with_no_size_is_a_loss(tmp_path):
+    error = {"ph": "i", "name": "[OutOfMemory]", "ts": 1, "args": {"Device Id": 0}}
+    trace = save(tmp_path / "t.json", [kernel("gemm", 9, 5, 1), error])
+    assert losses(load(trace)) == {"unusable_rows": 1}
+
+
 def test_rocm_grids_and_gpu_numbers(tmp_path):
     block = {"block": [256, 1, 1], "device": 2}
     memory = {"ph": "i", "name": "[memory]", "ts": 1, "args": {"Bytes": 8, "Device Id": 0}}

@@ -200,7 +200,7 @@ def combine(parts: Sequence[ProcessVerdict]) -> Verdict:
     caveats = Caveats.sum(part.caveats for part in parts)
     verdict = replace(
         leading.verdict,
-        gpus=[gpu for verdict in verdicts for gpu in verdict.gpus],
+        gpus=_summed_by_rank([gpu for verdict in verdicts for gpu in verdict.gpus]),
         findings=ranked(findings),
         losses=caveats.losses,
         warnings=Checks.merged(part.checks for part in parts).warnings(),
@@ -223,6 +223,21 @@ def combine(parts: Sequence[ProcessVerdict]) -> Verdict:
         )
         verdict.warnings.append(TraceWarning("shared_gpu", text))
     return replace(verdict, bound=_bound(verdict))
+
+
+def _summed_by_rank(gpus: list[GpuUse]) -> list[GpuUse]:
+    """A rank has a file for each cycle of a profiler's schedule."""
+    summed: dict[object, GpuUse] = {}
+    for number, gpu in enumerate(gpus):
+        key = number if gpu.rank is None else (gpu.rank, gpu.pid, gpu.gpu)
+        if earlier := summed.get(key):
+            causes = Counter(gpu.idle_ns)
+            causes.update(earlier.idle_ns)
+            busy_ns = earlier.busy_ns + gpu.busy_ns
+            summed[key] = replace(gpu, busy_ns=busy_ns, idle_ns=dict(causes.most_common()))
+        else:
+            summed[key] = gpu
+    return list(summed.values())
 
 
 def _is_nearly_always_busy(gpu: GpuUse) -> bool:

@@ -15,6 +15,7 @@ from gputap.importers.builder import (
     MARKER_RANGE,
     UNSUPPORTED,
     UNSUPPORTED_ON_GPU,
+    UNUSABLE,
     Columns,
     ProcessBuilder,
     integer,
@@ -127,6 +128,12 @@ class HostEvents:
             [columns[key] != NULL for key in ("timestamp", "agent_id", "size")], axis=0
         )
         self._builder.writer.insert(table, **rows_of(columns, is_whole))
+        # Such an allocation is counted when it becomes a row of rocpd_memory_allocate.
+        if table == _MEMORY_TABLES["[OutOfMemory]"]:
+            lacking = int(np.sum(~is_whole))
+            self._builder.writer.lose(
+                UNUSABLE, lacking, "out-of-memory events with no time or size"
+            )
 
     def finish(self) -> None:
         self._stacks.finish()
