@@ -18,6 +18,9 @@ PAIRS = {
     ),
     "summary --start 30% --inclusive no": lambda t: t.select("30%", inclusive=False).summary(),
     "summary --by operator --summary-by-rank": lambda t: t.summary(by="operator", by_rank=True),
+    "summary --by class": lambda trace: trace.summary(by="class"),
+    "summary --by module": lambda trace: trace.summary(by="module"),
+    "summary --by phase": lambda trace: trace.summary(by="phase"),
     "roofline": lambda trace: trace.roofline(),
     "memory": lambda trace: trace.memory(),
     "steps": lambda trace: trace.steps(),
@@ -30,6 +33,14 @@ PAIRS = {
     "whatif --speedup transpose=2": lambda trace: trace.whatif({"transpose": 2}),
     "ranks": lambda trace: trace.ranks(),
     "diff TRACE": lambda trace: trace.diff(trace),
+}
+BREAKDOWNS = ("--by class", "--by operator", "--by module", "--by phase")
+# The keys of `summary` that are there only with one of these options.
+ASKED_FOR = {
+    **{option.split()[1]: [option] for option in (*BREAKDOWNS, "--by python")},
+    **dict.fromkeys(("device", "step_ns", "model_flops_utilization"), BREAKDOWNS),
+    "graphs": ["--by operator", "--by module"],
+    "processes": ["--summary-by-rank"],
 }
 
 
@@ -68,7 +79,7 @@ def test_a_commands_json_is_its_methods_result(command, capsys):
 
 def without_nulls(value):
     if isinstance(value, dict):
-        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+        return {surface.json_key(k): without_nulls(v) for k, v in value.items() if v is not None}
     return list(map(without_nulls, value)) if isinstance(value, list) else value
 
 
@@ -95,12 +106,20 @@ def test_the_released_keys_are_printed(command, capsys):
         if not release or not (match := pattern.fullmatch(fact)):
             continue
         keys = match[1].replace("[]", "").split(".")[1:]
-        if keys[0] in ("python", "processes") and "--by python" not in command:
+        if command.startswith("summary") and not is_asked_for(keys, command):
             continue
         values = [answer]
         for key in keys:
             found = [value[key] for value in values if value is not None]
             values = [item for f in found for item in (f if isinstance(f, list) else [f])]
+
+
+def is_asked_for(keys, command):
+    if keys[:2] == ["processes", "processes"]:
+        return False  # A process inherits the field, and leaves it empty.
+    of_summaries = keys[:2] if keys[0] == "processes" else keys[:1]
+    needs = [ASKED_FOR[key] for key in of_summaries if key in ASKED_FOR]
+    return all(any(option in command for option in options) for options in needs)
 
 
 def test_every_type_in_a_result_is_exported():

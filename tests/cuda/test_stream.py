@@ -45,7 +45,11 @@ def test_an_attach_gives_the_rows_of_its_database(target, tmp_path, monkeypatch)
     for name in ("kernels", "copies", "regions", "collectives", "counters"):
         assert assert_same(batches, stream.databases, name) > 10
     assert assert_same(batches, stream.databases, "metrics") > 0
-    assert None not in joined(batches, "kernels")["line"]
+    # Once a graph has been traced, work is recorded until the teardown, and calls until the stop.
+    kernels, calls = joined(batches, "kernels"), joined(batches, "regions")
+    last_launch = calls["start_ns"][calls["name"] == "cudaGraphLaunch"].max()
+    lines = kernels["line"][kernels["start_ns"] < last_launch]
+    assert len(lines) > 10 and None not in lines
     assert not any(batch.losses for batch in batches)
 
 

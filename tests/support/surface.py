@@ -98,11 +98,16 @@ def observed():
     yield from (f"json critical-path .by_kind.{kind}" for kind in trace.critical_path().by_kind)
 
 
+def json_key(field_name):
+    """A field cannot be called `class`."""
+    return field_name.removesuffix("_")
+
+
 def json_keys(path, hint, within=()):
     for suffix, part in parts(hint):
         if dataclasses.is_dataclass(part) and part not in within:
             for field in dataclasses.fields(part):
-                key, kind = f"{path}{suffix}.{field.name}", hints(part)[field.name]
+                key, kind = f"{path}{suffix}.{json_key(field.name)}", hints(part)[field.name]
                 yield from (f"{key}{fact}" for fact in _scalars(kind))
                 yield from json_keys(key, kind, (*within, part))
 
