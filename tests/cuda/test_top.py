@@ -10,6 +10,7 @@ import sys
 import termios
 from pathlib import Path
 
+import psutil
 import pyte
 import pytest
 
@@ -55,7 +56,8 @@ def test_each_window_is_a_line(job):
     updates = list(map(json.loads, lines))
     assert [update["windows"] for update in updates] == [1, 2]
     assert {"gemm", "decay"} == {row["name"] for row in updates[-1]["kernels"]}
-    assert updates[-1]["step_ns"] >= 20_000_000
+    # The sleep of 20 ms, less an estimate of the tracer's overhead.
+    assert updates[-1]["step_ns"] > 15_000_000
     assert job.process.poll() is None
 
 
@@ -65,6 +67,15 @@ def test_a_signal_ends_the_lines_and_leaves_the_program_detached(job, number, tm
         top.read_line()
         assert top.finish(number)[0] == 128 + number
     gputap("attach", job.pid, "-q", "--duration", "10ms", "-d", tmp_path / "out")
+
+
+def test_a_signal_that_another_thread_takes_ends_the_lines(job):
+    with started(*GPUTAP, "top", job.pid, "--budget", "0.1%") as top:
+        top.read_line()
+        # Linux prefers the thread whose id is given.
+        threads = {thread.id for thread in psutil.Process(top.pid).threads()}
+        os.kill(max(threads - {top.pid}), signal.SIGINT)
+        assert top.finish()[0] == 128 + signal.SIGINT
 
 
 def test_the_pause_keeps_the_cost_within_the_budget(job):

@@ -8,11 +8,13 @@ import argparse
 import itertools
 import json
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import gputap
 
 _UNBOUNDED_WIDTH = 10_000
+_SIGNAL_POLL_S = 0.1
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +44,11 @@ def run(arguments: argparse.Namespace) -> int:
         # Ctrl-C is lost if it meets a finalizer, so the main thread only waits.
         with ThreadPoolExecutor() as pool:
             try:
-                pool.submit(_print_lines, monitor, arguments).result()
+                printing = pool.submit(_print_lines, monitor, arguments)
+                # A signal that another thread takes does not wake this one.
+                while not printing.done():
+                    time.sleep(_SIGNAL_POLL_S)
+                printing.result()
             finally:
                 monitor.stop()
     return 0
