@@ -383,9 +383,11 @@ void observe(Event event) {
 }
 
 void on_safe_point(CUcontext context) {
-  const Lock lock(self().mutex, std::try_to_lock);
-  if (!lock || !can_call_cupti()) return;
   const Hold hold;
+  // A short program may have no other safe point than the one that meets the worker's flush.
+  const Lock lock = pc_sampling::take_first_safe_point() ? try_lock_for(timing::kLockForSampling)
+                                                         : Lock(self().mutex, std::try_to_lock);
+  if (!lock || !can_call_cupti()) return;
   host->in_vendor_tool(true);
   if (life_cycle::is_recording(state()) && pc_sampling::is_wanted())
     start_sampling(context);

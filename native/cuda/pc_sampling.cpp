@@ -62,6 +62,8 @@ struct State {
   uint64_t waits_for_check_after = 0;
 };
 
+std::atomic<bool> awaits_first_safe_point;
+
 enum class Attempt { kNotYet, kChecking, kMade };
 std::atomic<Attempt> first_attempt;
 
@@ -198,6 +200,7 @@ std::string start(bool is_late) {
   state.waits_for_check_after = may_be_busy ? host->now() + timing::kFirstSafePoint : 0;
   state.refused.clear();
   first_attempt = state.is_wanted && may_be_busy ? Attempt::kNotYet : Attempt::kMade;
+  awaits_first_safe_point = state.is_wanted && !may_be_busy;
   counter_check::forget_request();
   subscriber::enable_module_loads(state.is_wanted);
   return {};
@@ -225,6 +228,10 @@ bool is_wanted() { return forever<State>().is_wanted; }
 void wait_for_first_attempt() {
   wait_until([] { return first_attempt != Attempt::kNotYet; }, timing::kFirstSafePoint);
   wait_until([] { return first_attempt != Attempt::kChecking; }, timing::kFirstCounterCheck);
+}
+
+bool take_first_safe_point() {
+  return awaits_first_safe_point && awaits_first_safe_point.exchange(false);
 }
 
 bool may_enable(CUcontext context) {

@@ -14,6 +14,8 @@ extern const Collector kCollector;
 bool is_wanted();
 // Without the lock. A short attach should not be over before sampling has begun.
 void wait_for_first_attempt();
+// Without the lock. True once after each start that holds a thread for the counter check.
+bool take_first_safe_point();
 // Whether this context is neither sampled nor refused, and its GPU's counters are free right now.
 bool may_enable(CUcontext context);
 void enable(CUcontext context);

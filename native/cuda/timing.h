@@ -44,6 +44,7 @@ constexpr uint64_t kLastRecordsAtYield = 250 * kMs;
 
 // How long one of the program's threads waits for the controller's lock.
 constexpr uint64_t kLockForContextEnd = 1000 * kMs, kLockForOtherSubscriber = 10'000 * kMs;
+constexpr uint64_t kLockForSampling = 1000 * kMs;
 
 // The collector's check of the counters takes about 120 ms, and the first about 1 s.
 constexpr uint64_t kCounterCheck = 5000 * kMs, kCounterCheckValid = 50 * kMs;
