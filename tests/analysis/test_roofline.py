@@ -3,7 +3,12 @@
 import numpy as np
 import pytest
 
+from gputap.analysis.roofline import nvidia
+from gputap.analysis.roofline.bounds import Hardware, roof_of
+from gputap.analysis.roofline.groups import Group
 from gputap.analysis.roofline.overlap import Calls, attribute_samples
+from gputap.analysis.roofline.readings import Reading
+from gputap.analysis.roofline.utilization import Gpu, Launch
 from gputap.api import Trace
 from support.cli import gputap, gputap_json
 
@@ -75,6 +80,29 @@ def test_kernels_that_always_come_together_are_unknown_and_their_sum_is_known():
     found = attribute_samples(calls, edges[:-1], edges[1:], np.ones((len(edges) - 1, 1)), sets)
     assert found.error[:2].min() > 1
     assert (found.value[2, 0], found.error[2, 0]) == pytest.approx((1, 0), abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("memory", "compute", "bound", "percents"),
+    [
+        ((91, 2), (23, 9), "memory", (91, 23)),
+        ((91, 2), (23, 11), "memory", (91, None)),
+        ((20, 30), (85, 2), "compute", (None, 85)),
+        ((91, 2), (75, 20), None, (91, None)),
+        ((61, 2), (23, 11), None, (61, None)),
+        ((91, 11), (23, 2), None, (None, 23)),
+    ],
+    ids=str,
+)
+def test_a_rough_share_hides_the_bound_only_if_it_could_change_it(memory, compute, bound, percents):
+    names = [f"{unit}__throughput.avg.pct_of_peak_sustained_elapsed" for unit in ("dram", "sm")]
+    values, errors = (
+        dict(zip(names, each, strict=True)) for each in zip(memory, compute, strict=True)
+    )
+    group = Group(0, "sum", Launch(16384, 512, 0, 32), None, False, 100, 35_000 * US)
+    hardware = Hardware(Gpu("sm_90", "NVIDIA H100", {"multiprocessors": 132}), nvidia, None)
+    roof = roof_of(group, Reading(values, errors), hardware)
+    assert (roof.bound, (roof.memory_percent, roof.compute_percent)) == (bound, percents)
 
 
 @pytest.mark.parametrize(

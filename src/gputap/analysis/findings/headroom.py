@@ -85,6 +85,8 @@ def _wasted_share(roof: KernelRoof) -> float:
 
 def _cache_share(roof: KernelRoof) -> float:
     """Uncoalesced accesses keep the caches at their peak while little data moves."""
-    useful = max(roof.percents.get("DRAM", 0), roof.compute_percent or 0)
+    if roof.compute_percent is None:
+        return 0
+    useful = max(roof.percents.get("DRAM", 0), roof.compute_percent)
     is_cache = roof.bound == "memory" and roof.limit in ("L1", "L2")
     return 1 - useful / ROOF_PERCENT if is_cache and useful < _IDLE_PERCENT else 0

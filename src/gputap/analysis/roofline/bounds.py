@@ -89,7 +89,7 @@ def roof_of(group: Group, reading: Reading | None, hardware: Hardware) -> Kernel
     # A collective's kernel mostly waits, on purpose with few blocks.
     if is_collective_kernel(group.name):
         return roof
-    if roof.memory_percent is not None and roof.compute_percent is not None and vendor:
+    if roof.percents and vendor:
         resident = vendor.resident_blocks(group.launch, gpu)
         is_small = bool(resident and 0 < group.launch.blocks < resident)
         return _judged(roof, "grid" if is_small else "latency")
@@ -163,6 +163,13 @@ def _with_counters(
 
     memory, errors["memory_percent"] = busiest(found.memory)
     compute, errors["compute_percent"] = busiest(found.compute)
+    percents: dict[str, float] = {}
+    if memory is not None and compute is not None:
+        percents = {**found.memory, **found.compute}
+    elif memory is not None and _is_surely_busier(found.memory, found.compute, errors):
+        percents = dict(found.memory)
+    elif compute is not None and _is_surely_busier(found.compute, found.memory, errors):
+        percents = dict(found.compute)
     read, written = amount("dram_read_bytes"), amount("dram_write_bytes")
     wasted = None
     if read is not None and written is not None and roof.least_bytes is not None:
@@ -174,7 +181,7 @@ def _with_counters(
         dram_read_bytes=read,
         dram_write_bytes=written,
         flops=amount("flops") if roof.flops is None else roof.flops,
-        percents={**found.memory, **found.compute} if None not in (memory, compute) else {},
+        percents=percents,
         occupancy_percent=percent("occupancy_percent"),
         l2_bytes=amount("l2_bytes"),
         wasted_bytes=wasted,
@@ -187,6 +194,15 @@ def _with_counters(
     stated = {k: e for k, e in errors.items() if e and getattr(roof, k, None) is not None}
     is_known = any(figure is not None for figure in (memory, compute, read, written))
     return replace(roof, errors=stated, evidence="counters" if is_known else None)
+
+
+def _is_surely_busier(
+    side: Mapping[str, float], other: Mapping[str, float], errors: Mapping[str, float]
+) -> bool:
+    """Then it is the bound, though the other side's share is too rough to show."""
+    least = max(value - errors[part] for part, value in side.items())
+    most = max((value + errors[part] for part, value in other.items()), default=100)
+    return least >= max(most, BUSY_PERCENT)
 
 
 def _figures(found: Utilization) -> dict[str, float]:
