@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
-import numpy as np
 from numpy.typing import NDArray
 
 from gputap._recording import command_words
 from gputap._recording.background import Background
 from gputap._recording.request import Request
+from gputap.analysis.tables import as_dataframe, joined
 from gputap.capture.options import DEFAULT_NAME, RecordOptions
 from gputap.errors import UsageError
 from gputap.ingest.live import TABLES, LiveIngest
@@ -46,8 +46,6 @@ class Batch:
 
     def dataframe(self, name: str) -> "pandas.DataFrame":
         """As `table`, for pandas."""
-        from gputap.analysis.tables import as_dataframe
-
         return as_dataframe(self.table(name))
 
 
@@ -121,11 +119,7 @@ class Stream:
             losses += lost
             if not update.is_last:
                 self._processes[update.spool] = process
-        joined = {
-            name: {key: np.concatenate([piece[name][key] for piece in pieces]) for key in columns}
-            for name, columns in pieces[0].items()
-        }
-        return Batch(joined, losses)
+        return Batch({name: joined([piece[name] for piece in pieces]) for name in pieces[0]}, losses)
 
 
 def stream(

@@ -12,6 +12,8 @@ _KINDS = (
 )
 
 
+# A stream decodes the same inputs for each batch.
+@functools.lru_cache(maxsize=4096)
 def decode_inputs(tail: bytes) -> tuple[Input, ...]:
     """A damaged tail has none."""
     numbers = _numbers(tail)

@@ -1,5 +1,6 @@
 """Operators: regions of the category cpu_op, their inputs, and the modules that they ran in."""
 
+import functools
 import json
 import math
 from collections.abc import Sequence
@@ -131,7 +132,8 @@ def has_operators(tables: Tables) -> bool:
 
 def read_inputs(tables: Tables) -> dict[int, tuple[Input, ...]]:
     """By `inputs_id`. A damaged row has no inputs."""
-    return {row["id"]: _decode(row) for row in tables.rows("gputap_operator_inputs")}
+    columns, rows = ("shapes", "types", "strides", "scalars"), tables.rows("gputap_operator_inputs")
+    return {row["id"]: _decode(*map(row.get, columns)) for row in rows}
 
 
 def inputs_from_lists(shapes: Any, types: Any, strides: Any, scalars: Any) -> tuple[Input, ...]:
@@ -189,9 +191,10 @@ def _encode(inputs: tuple[Input, ...]) -> dict[str, str | None]:
     }
 
 
-def _decode(row: dict[str, Any]) -> tuple[Input, ...]:
+# A stream reads the same inputs for each batch.
+@functools.lru_cache(maxsize=4096)
+def _decode(*columns: str | None) -> tuple[Input, ...]:
     try:
-        columns = ("shapes", "types", "strides", "scalars")
-        return inputs_from_lists(*(json.loads(row.get(name) or "null") for name in columns))
+        return inputs_from_lists(*(json.loads(text or "null") for text in columns))
     except (ValueError, RecursionError):
         return ()

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, lru_cache, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,16 +29,32 @@ def is_library_file(path: str) -> bool:
 
 def own_python_line(frames: Sequence[Frame]) -> Frame | None:
     """The innermost Python frame of the program's own code, else of any code."""
-    own = innermost = None
-    is_own = True
-    for frame in frames:
-        if frame.kind in ("python", "inferred"):
-            file = frame.file or ""
-            # Code with no file belongs to whoever runs it.
-            if not _NO_FILE.match(file):
-                is_own = not (is_library_file(file) or _INDUCTOR_FILE.search(file))
-            own, innermost = frame if is_own else own, frame
-    return own or innermost
+    return reduce(_Lines.enter, frames, _Lines()).best
+
+
+class _Lines(NamedTuple):
+    """What the frames so far, from the outermost, say of a stack's Python line."""
+
+    own: Frame | None = None
+    innermost: Frame | None = None
+    is_own: bool = True
+
+    @property
+    def best(self) -> Frame | None:
+        return self.own or self.innermost
+
+    def enter(self, frame: Frame) -> "_Lines":
+        if frame.kind not in ("python", "inferred"):
+            return self
+        file = frame.file or ""
+        # Code with no file belongs to whoever runs it.
+        is_own = self.is_own if _NO_FILE.match(file) else _is_own_file(file)
+        return _Lines(frame if is_own else self.own, frame, is_own)
+
+
+@lru_cache(maxsize=4096)
+def _is_own_file(path: str) -> bool:
+    return not (is_library_file(path) or _INDUCTOR_FILE.search(path))
 
 
 class StackTree:
@@ -90,6 +106,7 @@ class Stacks:
 
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
+        self._lines: dict[int, _Lines] = {}
 
     def frames(self, stack: int) -> list[Frame]:
         """Outermost first; none for NULL."""
@@ -105,7 +122,16 @@ class Stacks:
         return self._nodes.get(stack)
 
     def python_line(self, stack: int) -> Frame | None:
-        return own_python_line(self.frames(stack))
+        """As `own_python_line`. Stacks share their outer frames, so each is looked at once."""
+        unknown: dict[int, Frame] = {}
+        # A damaged file can have a cycle.
+        while stack not in self._lines and stack not in unknown and stack in self._nodes:
+            parent, unknown[stack] = self._nodes[stack]
+            stack = parent
+        lines = self._lines.get(stack, _Lines())
+        for stack, frame in reversed(unknown.items()):
+            lines = self._lines[stack] = lines.enter(frame)
+        return lines.best
 
     @property
     def has_launch_stacks(self) -> bool:

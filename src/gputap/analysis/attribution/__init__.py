@@ -47,7 +47,7 @@ class Attribution:
 
     def line(self, stack: int) -> Frame | None:
         """The innermost line of the program's own Python in a stack."""
-        return self._process.stacks.python_line(stack)
+        return self._scan.stacks.line(stack)
 
     def of_calls(self, stack_ids: Ints) -> Origins:
         """Of the runtime calls with these correlation ids."""

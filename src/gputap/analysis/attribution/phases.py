@@ -1,5 +1,6 @@
 """Tells forward, backward, optimizer and data apart: by ranges, by frames and by order."""
 
+import functools
 import re
 from enum import IntEnum
 
@@ -43,6 +44,7 @@ def phase_of_range(name: str) -> Phase:
     return Phase[str(match.lastgroup)] if match else Phase.NONE
 
 
+@functools.lru_cache(maxsize=4096)
 def phase_of_frame(frame: Frame) -> Phase:
     if frame.kind == "module":
         return Phase.FORWARD

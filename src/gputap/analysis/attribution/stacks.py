@@ -32,6 +32,9 @@ class StackFacts:
         facts = np.array([self._facts(stack) for (stack,) in distinct], np.int64).reshape(-1, 2)
         return facts[codes, 0], facts[codes, 1]
 
+    def line(self, stack: int) -> Frame | None:
+        return self._stacks.python_line(stack)
+
     def _facts(self, stack: int) -> _Facts:
         unknown: list[tuple[int, Frame]] = []
         while stack not in self._known:

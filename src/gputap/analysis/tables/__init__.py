@@ -46,6 +46,12 @@ def read_table(processes: Sequence[ProcessTrace], name: str) -> dict[str, NDArra
         pieces = [_finished(process, *MODEL_TABLES[name](process)) for process in processes]
     else:
         pieces = [_columns(process, getattr(process, name)) for process in processes]
+    return joined(pieces)
+
+
+def joined(pieces: Sequence[Columns]) -> Columns:
+    if len(pieces) == 1:
+        return pieces[0]
     return {key: np.concatenate([piece[key] for piece in pieces]) for key in pieces[0]}
 
 

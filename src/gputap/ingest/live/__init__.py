@@ -18,8 +18,9 @@ from gputap.analysis.tables.model import Columns
 from gputap.ingest.finish import write_spool
 from gputap.ingest.live.history import History
 from gputap.ingest.live.spans import UNFINISHED, SpanRecords
+from gputap.ingest.operators import operator_keys
 from gputap.spool.folder import Spool, explained
-from gputap.spool.records import Records, constant
+from gputap.spool.records import Records, Rows, constant
 from gputap.spool.updates import SpoolUpdate
 from gputap.store.columns import look_up
 from gputap.store.reader import read_database
@@ -72,7 +73,7 @@ class LiveIngest:
 
         rows = _RowKeys(definitions)
         if "operators" in tables:
-            _give_lasting_ids(tables["operators"], SpanRecords.of(spans), rows)
+            _give_lasting_ids(tables["operators"], Records(spans).rows("Operator"), rows)
         self._continue_dispatch_ids(tables, Records(b"".join(work)))
         wanted = [rows.of_spans(finished.take(finished.are(*_STARTS)))]
         if update.is_last:
@@ -145,17 +146,20 @@ class _RowKeys:
         self._serials, self._tids = threads["thread"], threads["system_tid"]
 
     def of_spans(self, spans: SpanRecords) -> Ints:
-        return look_up(self._serials, self._tids, spans.thread, 0) << self._TIME_BITS ^ spans.start
+        return self.of_starts(spans.thread, spans.start)
+
+    def of_starts(self, thread: Ints, start: Ints) -> Ints:
+        return look_up(self._serials, self._tids, thread, 0) << self._TIME_BITS ^ start
 
     def of_table(self, table: Columns) -> Ints:
         keys: Ints = table["tid"] << self._TIME_BITS ^ table["start_ns"]
         return keys
 
 
-def _give_lasting_ids(operators: Columns, spans: SpanRecords, rows: _RowKeys) -> None:
+def _give_lasting_ids(operators: Columns, starts: Rows, rows: _RowKeys) -> None:
     """Those of a small database would start again with each update."""
-    starts = spans.take(spans.are("Operator"))
-    ids = look_up(rows.of_spans(starts), starts.key, rows.of_table(operators), UNKNOWN)
+    keys = rows.of_starts(starts["thread"], starts["start"])
+    ids = look_up(keys, operator_keys(starts), rows.of_table(operators), UNKNOWN)
     operators["parent_id"] = look_up(operators["id"], ids, operators["parent_id"], UNKNOWN)
     operators["id"] = ids
 

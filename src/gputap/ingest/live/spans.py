@@ -9,7 +9,6 @@ from gputap._native.spool import gather
 from gputap._native.sqlite import Ints
 from gputap.analysis.attribution.autograd import sequence_keys
 from gputap.analysis.graph.search import Mask, groups
-from gputap.analysis.graph.spans import Spans
 from gputap.ingest.operators import operator_keys
 from gputap.model import NULL
 from gputap.spool.records import Records, Rows, constant
@@ -66,9 +65,10 @@ class SpanRecords:
         """Those that were open on one of these threads at its time."""
         found = np.zeros(len(self), bool)
         for thread, rows in groups(threads):
-            its = self.thread == thread
-            instants = Spans(times[rows], times[rows] + 1)
-            found[its] = instants.within(self.start[its], self.end[its] + 1) > 0
+            instants = np.sort(times[rows])
+            is_near = (self.end >= instants[0]) & (self.start <= instants[-1])
+            its = np.flatnonzero(is_near & (self.thread == thread))
+            found[its] = instants[np.searchsorted(instants, self.start[its])] <= self.end[its]
         return found
 
 
