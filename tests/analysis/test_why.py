@@ -112,6 +112,30 @@ def test_a_job_is_cpu_bound_once_its_gpu_waits_longer_than_it_works(tmp_path, lo
     assert Trace(tmp_path / "t.db").why().bound == bound
 
 
+def test_a_cost_that_only_some_steps_have_is_spread_over_all(tmp_path):
+    with loop(tmp_path / "t.db") as job:
+        for _ in range(10):
+            train(job, steps=3)
+            train(job, steps=1, load=20 * MS)
+    verdict = Trace(tmp_path / "t.db").why()
+    assert (verdict.step_ns, verdict.mean_step_ns) == pytest.approx((3.1 * MS, 8.1 * MS), rel=0.05)
+    text = " ".join(str(verdict).split())
+    assert "The steps are uneven: their mean is 8." in text
+    assert float(re.search(r"Gain: about ([\d.]+) ms a step", text)[1]) == pytest.approx(5, rel=0.1)
+
+
+def test_one_long_hold_is_not_taken_from_the_median_step(tmp_path):
+    with loop(tmp_path / "t.db") as job:
+        train(job, steps=12)
+        job.trace.writer.insert("gputap_pause", start=job.now, end=job.now + 40 * MS, is_hold=1)
+        job.compute(40 * MS)
+        train(job, steps=12)
+    verdict = Trace(tmp_path / "t.db").why()
+    assert verdict.mean_step_ns > 4.5 * MS
+    untraced = verdict.untraced_step_ns, verdict.untraced_mean_step_ns
+    assert untraced == pytest.approx((3.1 * MS, 3.1 * MS), rel=0.01)
+
+
 def test_start_up_and_teardown_are_reported_apart(tmp_path):
     with loop(tmp_path / "t.db") as job:
         with job.range("load_weights"):

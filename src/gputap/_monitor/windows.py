@@ -101,8 +101,8 @@ class Windows:
     def _with_figures(
         self, update: ProcessUpdate, process: ProcessTrace, verdict: Verdict
     ) -> ProcessUpdate:
-        if verdict.untraced_step_ns:
-            self._history.append(verdict.untraced_step_ns)
+        if verdict.untraced_mean_step_ns:
+            self._history.append(verdict.untraced_mean_step_ns)
         usage, line_of = gpu_usage(process), process.stacks.python_line
         total = sum(each.total_ns for each in usage)
 
@@ -118,7 +118,7 @@ class Windows:
         update = replace(
             update,
             length_ns=verdict.length_ns,
-            step_ns=verdict.untraced_step_ns,
+            step_ns=verdict.untraced_mean_step_ns,
             step_history_ns=list(self._history),
             bound=verdict.bound,
             kernels=shares(each.name for each in usage),

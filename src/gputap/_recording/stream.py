@@ -119,7 +119,9 @@ class Stream:
             losses += lost
             if not update.is_last:
                 self._processes[update.spool] = process
-        return Batch({name: joined([piece[name] for piece in pieces]) for name in pieces[0]}, losses)
+        return Batch(
+            {name: joined([piece[name] for piece in pieces]) for name in pieces[0]}, losses
+        )
 
 
 def stream(

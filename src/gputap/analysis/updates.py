@@ -46,7 +46,7 @@ class Share:
 
 @dataclass(frozen=True)
 class ProcessUpdate(Result, renderer="top_process"):
-    """One recorded window. `step_ns` is without the tracer's cost, and `length_ns` was judged.
+    """One recorded window. `step_ns` is the mean without the tracer, and `length_ns` was judged.
 
     `slowdown_percent` is the estimated cost of all windows so far, over the time until the next.
     """

@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+import numpy as np
+
 from gputap.analysis import idle
 from gputap.analysis.attribution import attribute
 from gputap.analysis.checks import Checks, TraceWarning
@@ -22,6 +24,7 @@ from gputap.analysis.findings.memory import memory_growth
 from gputap.analysis.findings.ranking import ranked
 from gputap.analysis.findings.throttling import throttling
 from gputap.analysis.findings.work import WorkTally
+from gputap.analysis.graph.spans import Spans
 from gputap.analysis.graph.timing import Timing
 from gputap.analysis.graph.windows import windows
 from gputap.analysis.loss_shares import Caveats
@@ -82,6 +85,9 @@ class Verdict(Result, renderer="why"):
     """GPU time by class of kernel, in the process that gives the step."""
     at_limit: dict[str, float] = field(default_factory=dict)
     """Kernels that take much time and are no finding, with their percent of the GPU's peak."""
+    mean_step_ns: int | None = None
+    """`step_ns` is the median, which leaves out what only some steps do."""
+    untraced_mean_step_ns: int | None = None
 
     def lost_work(self) -> dict[str, int]:
         """The losses that may be GPU work, which then looks like idle time."""
@@ -148,23 +154,40 @@ def verdict_of(process: ProcessTrace, observers: Sequence[Observer] = ()) -> Pro
     if teardown and teardown.cost_ns > steady.length_ns:
         findings.append(teardown)
     step = steps.median_ns
+    mean = step and round(steps.duration.mean())
+    own_ns, held_ns = steady.length_ns - steady.overhead_ns, _held_in_slow_steps(process, steps)
     verdict = Verdict(
         gpus=gpus,
         findings=findings,
         losses={},
         step_ns=step,
-        untraced_step_ns=step and round(step * (1 - steady.overhead_ns / max(steady.length_ns, 1))),
+        untraced_step_ns=step and _scaled(step, own_ns, steady.length_ns - held_ns),
         step_count=len(steps),
         length_ns=steady.length_ns,
         startup=before.summary(context, Kind.STARTUP, "Before the steady steps"),
         teardown=teardown,
         classes=dict(work.classes.most_common()),
         at_limit=kernels.at_limit,
+        mean_step_ns=mean,
+        untraced_mean_step_ns=mean and _scaled(mean, own_ns, steady.length_ns),
     )
     ranks = digest(process) if kernels.has_collectives else None
     return ProcessVerdict(
         verdict, span, checks, Caveats.of(process), ranks, _uuids(process, steady.gpus)
     )
+
+
+def _held_in_slow_steps(process: ProcessTrace, steps: StepBounds) -> int:
+    """The tracer's holds that made some steps longer. The median step has none of them."""
+    start, end, is_hold = process.tables.integers("gputap_pause", "start", "end", "is_hold")
+    is_hold = (is_hold == 1) & (end > start)
+    holds = Spans(start[is_hold], end[is_hold])
+    excess = np.maximum(steps.duration - (steps.median_ns or 0), 0)
+    return int(np.minimum(holds.within(steps.start, steps.end), excess).sum())
+
+
+def _scaled(step_ns: int, own_ns: int, recorded_ns: int) -> int:
+    return round(step_ns * own_ns / recorded_ns) if own_ns < recorded_ns else step_ns
 
 
 def _uuids(process: ProcessTrace, rows: Iterable[int]) -> set[str]:

@@ -28,6 +28,7 @@ BOUNDS = {
 }
 _MOST_GPUS_IN_FULL = 2
 _NOTABLE_SHARE = 0.03
+_UNEVEN_SHARE = 0.1
 _OF_MODELS = {"gemm", "convolution", "attention", "compiled"}
 
 
@@ -89,6 +90,8 @@ def _headline(verdict: Verdict) -> str:
             sentences.append(f"A step takes {format_duration(step)}, the median of {count}.")
         if (untraced := verdict.untraced_step_ns or step) < step * (1 - _NOTABLE_SHARE):
             sentences.append(f"Without tracing it takes about {format_duration(untraced)}.")
+        if abs((mean := verdict.mean_step_ns or step) - step) > _UNEVEN_SHARE * step:
+            sentences.append(f"The steps are uneven: their mean is {format_duration(mean)}.")
     if verdict.bound:
         sentences.append(f"The job is {BOUNDS[verdict.bound]}.")
     return " ".join(sentences)
@@ -109,10 +112,11 @@ def _show_work(verdict: Verdict, page: Page) -> None:
 
 
 def _time(verdict: Verdict, finding: Finding, nanoseconds: int) -> str:
-    if verdict.step_ns is None or finding.kind == Kind.TEARDOWN or not verdict.length_ns:
+    step = verdict.mean_step_ns or verdict.step_ns
+    if step is None or finding.kind == Kind.TEARDOWN or not verdict.length_ns:
         return format_duration(nanoseconds)
     share = min(nanoseconds / verdict.length_ns, 1)
-    return f"{format_duration(share * verdict.step_ns)} a step ({share:.0%})"
+    return f"{format_duration(share * step)} a step ({share:.0%})"
 
 
 def _owners(finding: Finding) -> str:
