@@ -1,9 +1,9 @@
 """How late a stream's rows come, and whether its memory stays flat.
 
-usage: stream.py [MILLIONS [PID]]   Streams so many rows, of that process or of the tests' stand-in
-for CUDA, which needs scripts/setup.
+It streams a process, or else the tests' stand-in for CUDA, which needs scripts/setup.
 """
 
+import argparse
 import subprocess
 import sys
 import tempfile
@@ -21,10 +21,10 @@ LOOP = "print(flush=True)\nwhile True: launch_often(b'kernel', 500), sleep(0.01)
 REPORTS = 10
 
 
-def measure(pid: int, wanted: int) -> None:
+def measure(pid: int, wanted: int, framework: bool) -> None:
     consumer, delays, losses = psutil.Process(), [], Counter()
     count = reports = 0
-    with gputap.stream(pid) as stream:
+    with gputap.stream(pid, framework=framework) as stream:
         collector = max(consumer.children(), key=psutil.Process.create_time)
         began, cpu = time.monotonic(), time.process_time()
         for batch in stream:
@@ -47,19 +47,23 @@ def measure(pid: int, wanted: int) -> None:
     print("Lost:", dict(losses) or "nothing")
 
 
-def main(millions: float = 10, pid: float = 0) -> None:
+def main(millions: float, pid: int | None, framework: bool) -> None:
     if pid:
-        return measure(int(pid), int(millions * 1e6))
+        return measure(pid, int(millions * 1e6), framework)
     with tempfile.TemporaryDirectory() as scratch:
         program = [ROOT / "tests/cuda/program.py", ROOT / "build/dev/tests/cuda"]
         command = [sys.executable, *program, f"start({scratch!r})\n{LOOP}"]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as job:
             try:
                 job.stdout.readline()
-                return measure(job.pid, int(millions * 1e6))
+                return measure(job.pid, int(millions * 1e6), framework)
             finally:
                 job.kill()
 
 
 if __name__ == "__main__":
-    main(*map(float, sys.argv[1:]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("millions", type=float, nargs="?", default=10, help="of rows")
+    parser.add_argument("pid", type=int, nargs="?")
+    parser.add_argument("--no-framework", dest="framework", action="store_false")
+    main(**vars(parser.parse_args()))

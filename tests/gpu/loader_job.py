@@ -18,13 +18,15 @@ batches = iter(
     torch.utils.data.DataLoader(tokens, 64, sampler=sampler, num_workers=2, pin_memory=True)
 )
 extra = {"host": 0.0, "gpu": 0.0}
+passes = 1
 CYCLES_PER_SECOND = torch.cuda.get_device_properties(0).clock_rate * 1000
 
 
 def step():
     began = time.perf_counter()
     batch = next(batches).cuda(non_blocking=True)
-    model(batch).square().mean().backward()
+    for _ in range(passes):
+        model(batch).square().mean().backward()
     optimizer.step()
     if extra["gpu"]:
         torch.cuda._sleep(int(extra["gpu"] * CYCLES_PER_SECOND))
@@ -41,6 +43,11 @@ def step_seconds():
 
 def add_seconds(host=0.0, gpu=0.0):
     extra.update(host=host, gpu=gpu)
+
+
+def accumulate(count):
+    global passes
+    passes = count
 
 
 def use_tf32(is_allowed):

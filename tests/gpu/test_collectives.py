@@ -1,4 +1,7 @@
-"""Four ranks of real NCCL on one GPU: what they issue, who is late, and why they hang."""
+"""Four ranks of real NCCL on one GPU: what they issue, who is late, and why they hang.
+
+Other work on the GPU makes every rank late, so these need it to themselves.
+"""
 
 import json
 import os

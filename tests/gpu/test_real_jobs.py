@@ -49,7 +49,8 @@ def test_whatif_predicts_the_gain_of_tf32_in_a_job_with_a_pinning_loader(job, tm
 
 
 def test_the_gate_fails_only_for_a_job_that_is_8_percent_slower(job, tmp_path):
-    job.ask("use_tf32(True), step_seconds()")
+    # A shared host moves a step by 1 ms from run to run, which is 5% of a single pass.
+    job.ask("use_tf32(True), accumulate(3), step_seconds()")
     extra = 0.08 * float(job.ask("step_seconds()"))
     changes = [f"{('gpu', 'host')[n // 2 % 2]}={extra}" if n % 2 else "" for n in range(10)]
     pairs = []
@@ -58,7 +59,7 @@ def test_the_gate_fails_only_for_a_job_that_is_8_percent_slower(job, tmp_path):
         before = record(job, tmp_path / f"{number}-before")
         job.ask(f"add_seconds({change})")
         pairs.append((before, record(job, tmp_path / f"{number}-after")))
-    job.ask("add_seconds()")
+    job.ask("add_seconds(), accumulate(1)")
     gates = [gputap("diff", *pair, "--fail-over", "5%", status=None) for pair in pairs]
     print(*(gate.stdout.partition("\n")[0] for gate in gates), sep="\n")
     assert [gate.returncode for gate in gates] == [int(bool(change)) for change in changes]
