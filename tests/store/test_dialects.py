@@ -172,6 +172,7 @@ ODD_VALUES = [
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("rounds", [12, pytest.param(600, marks=pytest.mark.slow)])
 def test_damage_never_gives_a_traceback(plain, tmp_path, rounds):
     chance, whole = random.Random(rounds), plain.read_bytes()
@@ -198,6 +199,7 @@ def test_damage_never_gives_a_traceback(plain, tmp_path, rounds):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("rounds", [3, pytest.param(25, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", ["out_of_memory", "pooled_leak", "roofline", "groups"])
 def test_odd_values_in_a_models_tables_never_give_a_traceback(h100, tmp_path, name, rounds):
