@@ -17,7 +17,7 @@ folder = Path(sys.argv[1])
 library = ctypes.CDLL(str(folder / "libcupti.so.13"))
 libraries = [library]
 held = []
-repeated = ["None"]
+repeated = []
 
 
 class Names(dict):
@@ -114,7 +114,8 @@ if sys.argv[2:]:
     exec(sys.argv[2], {}, names)
     sys.exit()
 while True:
-    while not select.select([sys.stdin], [], [], 0.002)[0]:
+    # With nothing to repeat it blocks, or `hang` could find it running.
+    while not select.select([sys.stdin], [], [], 0.002 if repeated else None)[0]:
         eval(repeated[-1], {}, names)
     if not (line := sys.stdin.readline()):
         break
