@@ -2,6 +2,7 @@
 
 import functools
 import struct
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,13 +16,23 @@ _HEAD, _FRAME = struct.Struct("=II"), struct.Struct("=IIi")
 _CUT = Frame("(outer frames left out)", kind="native")
 _HANDOVER = Frame("(autograd thread; the frames before are inferred)", kind="native")
 
+_RecordedFrame: TypeAlias = tuple[int, int, int]
+
+
+class _Node(NamedTuple):
+    """The outer frames of some stacks. Most frames are shared, so each is decoded once."""
+
+    row: int
+    modules: dict[int, str]
+    callees: dict[_RecordedFrame, "_Node"]
+
 
 class PythonStacks:
     def __init__(self, context: Context) -> None:
         self._texts = context.texts
         self._writer = context.writer
         self._modules = ModulePaths(context)
-        self._frame = functools.cache(self._new_frame)
+        self._root = functools.cache(self._new_root)
         self._rows = {0: NULL}
         self._noted: set[str] = set()
         self._cut: set[int] = set()
@@ -63,20 +74,24 @@ class PythonStacks:
             return NULL
         caller, flags = _HEAD.unpack_from(raw)
         is_inferred = bool(flags & constant("PythonStackIsInferred"))
-        frames = []
-        if flags & constant("PythonStackIsCut"):
+        if is_cut := bool(flags & constant("PythonStackIsCut")):
             self._cut.add(number)
-            frames.append(_CUT)
-        modules: dict[int, str] = {}
-        for function, file, line in reversed(list(_FRAME.iter_unpack(raw[_HEAD.size :]))):
-            if file:
-                frames.append(self._frame(function, file, line, is_inferred))
-            else:
-                frames.append(self._modules.enter(function, modules))
-        if is_inferred:
-            frames.append(_HANDOVER)
-        return self._writer.stacks.add(frames, self._row(caller))
+        node = self._root(self._row(caller), is_cut, is_inferred)
+        for frame in reversed(list(_FRAME.iter_unpack(raw[_HEAD.size :]))):
+            if frame not in node.callees:
+                node.callees[frame] = self._enter(node, frame, is_inferred)
+            node = node.callees[frame]
+        return self._writer.stacks.add([_HANDOVER] if is_inferred else [], node.row)
 
-    def _new_frame(self, function: int, file: int, line: int, is_inferred: bool) -> Frame:
-        name, path = self._texts[function], self._texts[file] or None
-        return Frame(name, path, line or None, kind="inferred" if is_inferred else "python")
+    def _new_root(self, caller: int, is_cut: bool, _is_inferred: bool) -> _Node:
+        return _Node(self._writer.stacks.add([_CUT] if is_cut else [], caller), {}, {})
+
+    def _enter(self, outer: _Node, recorded: _RecordedFrame, is_inferred: bool) -> _Node:
+        function, file, line = recorded
+        if file:
+            name, path, modules = self._texts[function], self._texts[file] or None, outer.modules
+            frame = Frame(name, path, line or None, kind="inferred" if is_inferred else "python")
+        else:
+            modules = dict(outer.modules)
+            frame = self._modules.enter(function, modules)
+        return _Node(self._writer.stacks.add([frame], outer.row), modules, {})

@@ -4,10 +4,10 @@ import functools
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
+from msgspec import Struct
 
 from gputap._native.sqlite import Ints
 from gputap.model import NULL, Frame
@@ -45,8 +45,8 @@ def scalar_type_name(number: int) -> str:
     return _SCALAR_TYPES.get(number, f"dtype{number}")
 
 
-@dataclass(frozen=True)
-class Input:
+# Not dataclasses, which are slow to hash: these are keys, and a stream meets them in each batch.
+class Input(Struct, frozen=True, cache_hash=True):
     """One argument of an operator. `Input()` is None, an undefined tensor, or anything else."""
 
     type: str = ""
@@ -67,8 +67,7 @@ class Input:
         return math.prod(self.shape)
 
 
-@dataclass(frozen=True)
-class Operator:
+class Operator(Struct, frozen=True, cache_hash=True):
     """An operator with particular inputs. It has none if they were not recorded."""
 
     name: str
@@ -177,6 +176,8 @@ def _type_text(each: Input) -> str:
     return f"{each.type} of {types.pop()}" if len(types) == 1 and "" not in types else each.type
 
 
+# A stream writes and reads the same inputs for each batch.
+@functools.lru_cache(maxsize=4096)
 def _encode(inputs: tuple[Input, ...]) -> dict[str, str | None]:
     def text(values: list[Any]) -> str:
         return json.dumps(values, separators=(",", ":"))
@@ -191,7 +192,6 @@ def _encode(inputs: tuple[Input, ...]) -> dict[str, str | None]:
     }
 
 
-# A stream reads the same inputs for each batch.
 @functools.lru_cache(maxsize=4096)
 def _decode(*columns: str | None) -> tuple[Input, ...]:
     try:

@@ -182,7 +182,7 @@ class Tables:
     def split(self, tables: list[str], size: int) -> list[Self]:
         """Parts in time order, in each of which about `size` rows of these tables start."""
         timed = {name: times[0] for name in tables if (times := self.time_columns(name))}
-        if sum(len(self.select("1", name, f"1 LIMIT 1 OFFSET {size // 4}")) for name in timed) == 0:
+        if sum(self.count(name, size + 1) for name in timed) <= size:
             return [self]
         starts = np.sort(np.concatenate([self._zones_of(*item).sample for item in timed.items()]))
         if self.window:

@@ -22,7 +22,7 @@ from gputap.ingest.operators import operator_keys
 from gputap.spool.folder import Spool, explained
 from gputap.spool.records import Records, Rows, constant
 from gputap.spool.updates import SpoolUpdate
-from gputap.store.columns import look_up
+from gputap.store.columns import find_rows, look_up
 from gputap.store.reader import read_database
 from gputap.store.steps import assume_no_steps
 from gputap.store.writer import create_database
@@ -62,7 +62,7 @@ class LiveIngest:
         new = SpanRecords.of(b"".join([self._waiting, *update.segments]))
         until = UNFINISHED if update.is_last else update.complete_until_ns - _LOOK_AHEAD_NS
         launches = self._note_work(Records(b"".join(work)), definitions)
-        spans = self._history.context(new, until, launches) + new.take(np.arange(len(new))).data
+        spans = self._history.with_context(new, until, launches)
 
         with tempfile.TemporaryDirectory(prefix="gputap-stream-") as folder:
             spool = self._write_spool(Path(folder), update, [spans, *work])
@@ -79,7 +79,7 @@ class LiveIngest:
         if update.is_last:
             wanted.append(rows.of_spans(SpanRecords.of(update.files.get("open-spans", b""))))
         for name in tables.keys() & _OF_SPANS:
-            is_new = np.isin(rows.of_table(tables[name]), np.concatenate(wanted))
+            is_new = find_rows(np.concatenate(wanted), rows.of_table(tables[name])) >= 0
             tables[name] = {key: column[is_new] for key, column in tables[name].items()}
         return tables, +losses
 

@@ -5,7 +5,7 @@ from collections import deque
 import numpy as np
 
 from gputap._native.sqlite import Ints
-from gputap.ingest.live.spans import SpanRecords
+from gputap.ingest.live.spans import UNFINISHED, SpanRecords
 from gputap.model import NULL
 
 _MOST_BYTES = 48 << 20
@@ -32,30 +32,35 @@ class History:
             if (is_kept := oldest.around(*_starts(calls))).any():
                 self._captures = SpanRecords.of(self._captures.data + oldest.take(is_kept).data)
 
-    def context(self, new: SpanRecords, until_ns: int, vendor_ids: Ints) -> bytes:
-        """What explains the new spans that end by then, and the work of the calls with these ids.
+    def with_context(self, new: SpanRecords, until_ns: int, vendor_ids: Ints) -> bytes:
+        """The new spans that end by then, and what explains them and the work of these calls.
 
-        That is those calls, what was open around them, and the forward pass of a backward pass.
+        That is those calls, what was open around them, the forward pass of a backward pass, and
+        the neighbours that tell a phase.
         """
-        parts = [self._captures, *self._parts]
-        every = [*parts, new]
+        every = [self._captures, *self._parts, new]
         self._has_model |= bool(new.are(*_MODEL_RECORDS).any())
         launches = [(part, part.are("Call") & np.isin(part.key, vendor_ids)) for part in every]
-        since = np.iinfo(np.int64).max
+        is_finished = new.are(*_MODEL_RECORDS) & (new.end <= until_ns)
+        since = near_since = int(new.start[is_finished].min(initial=UNFINISHED))
         if self._has_model:
-            finished = new, new.are(*_MODEL_RECORDS) & (new.end <= until_ns)
             direct = [(part, rows & (part.is_captured == 0)) for part, rows in launches]
-            since = int(_starts([finished, *direct])[1].min(initial=since)) - _LOOK_BACK_NS
+            near_since = int(_starts(direct)[1].min(initial=since)) - _LOOK_BACK_NS
         launched = _starts(launches)
-        is_needed = [(part.end >= since) | part.around(*launched) for part in parts]
+        is_needed = [
+            (part.end >= since) | (part.end >= near_since) & (part.tells_phase == 1)
+            for part in every[:-1]
+        ]
+        is_needed.append((new.start <= until_ns) | (new.tells_phase == 1))
+        needed = [
+            (part, rows | part.around(*launched))
+            for part, rows in zip(every, is_needed, strict=True)
+        ]
 
-        nodes = [part.backward[rows] for part, rows in zip(parts, is_needed, strict=True)]
-        sequences = np.setdiff1d(np.concatenate([new.backward, *nodes]), [NULL])
+        nodes = np.concatenate([part.backward[rows] for part, rows in needed])
+        sequences = np.setdiff1d(nodes, [NULL])
         forward = _starts([(part, np.isin(part.forward, sequences)) for part in every])
-        return b"".join(
-            part.take(rows | part.around(*forward)).data
-            for part, rows in zip(parts, is_needed, strict=True)
-        )
+        return b"".join(part.take(rows | part.around(*forward)).data for part, rows in needed)
 
 
 def _starts(chosen: list[tuple[SpanRecords, np.ndarray]]) -> tuple[Ints, Ints]:

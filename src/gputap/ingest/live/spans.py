@@ -12,7 +12,7 @@ from gputap.analysis.graph.search import Mask, groups
 from gputap.ingest.operators import operator_keys
 from gputap.model import NULL
 from gputap.spool.records import Records, Rows, constant
-from gputap.store.columns import look_up
+from gputap.store.columns import find_rows, look_up, pick
 
 UNFINISHED = 2**62
 """In the place of the end, where the span's other record has not come."""
@@ -35,6 +35,8 @@ class SpanRecords:
     forward: Ints
     backward: Ints
     """Autograd's sequence number, on the operator that made a node and on the node."""
+    tells_phase: Ints
+    """All do but the inner operators that have no sequence number, which are the most."""
 
     @classmethod
     def of(cls, data: bytes) -> Self:
@@ -77,9 +79,12 @@ def _operators(starts: Rows, ends: Rows) -> list[Ints]:
     end = look_up(end_keys, ends["time"], start_keys, UNFINISHED)
     sequence = sequence_keys(starts["sequence"], starts["sequence_thread"])
     forward, backward = (np.where(starts["is_backward"] == n, sequence, NULL) for n in (0, 1))
+    tells_phase = ((starts["depth"] == 0) | (sequence != NULL)).astype(np.int64)
+    own = (start_keys, 0, forward, backward, tells_phase)
+    its = find_rows(start_keys, end_keys)
     return [
-        _columns("Operator", starts, starts["start"], end, start_keys, 0, forward, backward),
-        _ends("OperatorEnd", ends, look_up(start_keys, starts["start"], end_keys)),
+        _columns("Operator", starts, starts["start"], end, *own),
+        _ends("OperatorEnd", ends, pick(starts["start"], its), pick(tells_phase, its, 1)),
     ]
 
 
@@ -92,11 +97,10 @@ def _collectives(calls: Rows, ends: Rows) -> list[Ints]:
     ]
 
 
-def _ends(record: str, rows: Rows, start: Ints) -> Ints:
+def _ends(record: str, rows: Rows, start: Ints, tells_phase: Ints | int = 1) -> Ints:
     is_alone, time = start == NULL, rows["time"]
-    return _columns(
-        record, rows, np.where(is_alone, time, start), np.where(is_alone, UNFINISHED, time)
-    )
+    start, end = np.where(is_alone, time, start), np.where(is_alone, UNFINISHED, time)
+    return _columns(record, rows, start, end, tells_phase=tells_phase)
 
 
 def _columns(
@@ -108,7 +112,8 @@ def _columns(
     is_captured: Mask | int = 0,
     forward: Ints | int = NULL,
     backward: Ints | int = NULL,
+    tells_phase: Ints | int = 1,
 ) -> Ints:
-    kind, more = constant(f"{record}.Kind"), (key, is_captured, forward, backward)
+    kind, more = constant(f"{record}.Kind"), (key, is_captured, forward, backward, tells_phase)
     columns = np.broadcast_arrays(*rows.places(), kind, rows["thread"], start, end, *more)
     return np.stack(columns, dtype=np.int64)
