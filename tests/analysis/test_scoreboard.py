@@ -43,6 +43,22 @@ def test_the_median_error_of_the_gains_is_under_a_fifth(verdict_of):
     assert statistics.median(errors) < 0.2
 
 
+@pytest.mark.parametrize("name", ["uncoalesced", "tiny_grid", "pageable_copies"])
+@pytest.mark.parametrize("start", range(10, 70, 7))
+def test_a_few_steps_have_the_findings_of_the_whole(h100, verdict_of, name, start):
+    """Their edges cut long waits, and they hold few synchronizations."""
+    part = Trace(h100(name)).select(f"{start}%", f"{start + 30}%").why()
+    assert {f.kind for f in part.findings} == {f.kind for f in verdict_of(name).findings}
+
+
+@pytest.mark.parametrize("start", range(0, 25, 3))
+def test_a_wait_for_the_loader_that_an_edge_cuts_is_no_second_fault(h100, start):
+    part = Trace(h100("slow_loader")).select(f"{start}%", f"{start + 75}%").why()
+    first, *others = part.findings
+    assert first.kind == "input" and first.cost_ns > 0.7 * part.length_ns
+    assert "host" not in {finding.kind for finding in others}
+
+
 def test_copies_can_bound_a_job_without_a_doubt_about_its_path(verdict_of):
     verdict = verdict_of("pageable_copies")
     assert (verdict.bound, verdict.warnings) == ("copies", [])

@@ -128,6 +128,9 @@ def verdict_of(process: ProcessTrace, observers: Sequence[Observer] = ()) -> Pro
         for observer in observers:
             observer(timing)
         if has_work:
+            if window := process.tables.window:
+                # A call that crosses an edge is kept whole, but the kernels beyond it are not.
+                timing = timing.between(window.start_ns, window.end_ns)
             edges = _edges(steps, timing, edges)
             before.add(timing.between(NULL, edges[0]))
             after.add(timing.between(edges[1], _LATEST))

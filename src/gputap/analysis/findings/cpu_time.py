@@ -19,7 +19,7 @@ from gputap.runtime_calls import HOST_SYNCS
 from gputap.store.columns import Events, map_rows
 from gputap.store.stacks import CpuSamples, Frame, own_python_line
 
-MANY = 20
+SEVERAL, MANY = 3, 20
 LONG_GAP_NS = 1_000_000
 
 _NUMBERING = re.compile(r"(?<=.)[ _#]+\d+$")

@@ -10,7 +10,15 @@ from gputap.analysis import idle
 from gputap.analysis.findings import WORTHWHILE_SHARE, Finding, Kind
 from gputap.analysis.findings.compiler import CompilerTally
 from gputap.analysis.findings.context import Context
-from gputap.analysis.findings.cpu_time import LONG_GAP_NS, MANY, CpuTime, Delays, copies, largest
+from gputap.analysis.findings.cpu_time import (
+    LONG_GAP_NS,
+    MANY,
+    SEVERAL,
+    CpuTime,
+    Delays,
+    copies,
+    largest,
+)
 from gputap.analysis.findings.interpreter import InterpreterTally
 from gputap.analysis.findings.synchronization import SyncTally
 from gputap.analysis.graph import Graph
@@ -18,10 +26,11 @@ from gputap.analysis.graph.search import Mask, sums
 from gputap.analysis.graph.spans import covered_by
 from gputap.store.columns import pick
 from gputap.store.operators import OPERATOR_CATEGORY
+from gputap.store.steps import find_steps
 
-_SEVERAL = 3
 _OPTIMIZER_STEP = "Optimizer.step#"
 _SHORT_GAP_NS = 100_000
+_CUT_WAIT_STEPS = 2
 # Where launches cost this many times more, the queue is empty with or without a synchronization.
 _LAUNCHES_OVER_SYNCS = 3
 _COPY_IN = re.compile("HOST_TO_DEVICE|HtoD")
@@ -84,7 +93,15 @@ class HostTally:
     def findings(
         self, context: Context, gpu: str, length_ns: int, launch_delay_ns: int
     ) -> Iterator[Finding]:
-        yield self._for_input(context, gpu)
+        for_input, by_marker, tail = self._input, dict(self._by_marker), self._tail
+        if context.step_ns and tail.total < _CUT_WAIT_STEPS * context.step_ns:
+            # The recording ended in the middle of a wait, which is no fault of its own.
+            if tail.marker and tail.marker == for_input.marker:
+                for_input += tail
+            elif tail.marker and tail.marker in by_marker:
+                by_marker[tail.marker] += tail
+            tail = CpuTime()
+        yield _for_input(context, gpu, for_input)
         yield self._compiler.finding(context, gpu)
         yield from self._interpreter.findings(context, gpu)
         # The CPU's time in an unfused optimizer is part of that finding.
@@ -103,7 +120,7 @@ class HostTally:
 
         # A wait that is spread over many ranges is still one fault.
         spread = CpuTime()
-        for name, time in self._by_marker.items():
+        for name, time in by_marker.items():
             if is_unfused and _OPTIMIZER_STEP in name:
                 continue
             if name and time.total >= WORTHWHILE_SHARE * length_ns:
@@ -111,7 +128,7 @@ class HostTally:
             else:
                 spread += time
         yield _for_host(context, f"{gpu} waited for the CPU", spread)
-        yield _for_host(context, f"{gpu} had no more work while the CPU ran on", self._tail)
+        yield _for_host(context, f"{gpu} had no more work while the CPU ran on", tail)
 
     def _add_by_marker(self, graph: Graph, delays: Delays) -> None:
         least = WORTHWHILE_SHARE / 2 * graph.length_ns
@@ -121,16 +138,16 @@ class HostTally:
             self._by_marker[graph.process.names[code]] += CpuTime.of(graph, its)
         self._by_marker[""] += CpuTime.of(graph, delays.take(~np.isin(delays.marker, large)))
 
-    def _for_input(self, context: Context, gpu: str) -> Finding:
-        time = self._input
-        advice = "Prepare the next input faster, or while the GPU works."
-        if context.has_loader:
-            advice = "The loader is too slow: give it more workers, prefetch, or read faster."
-        advice += context.hint(*_SAMPLING_HINT)
-        title = _in_marker(f"{gpu} waited for input", time)
-        where = time.where or "before copies to the GPU"
-        cost, follow_up = time.total, _follow_up(advice)
-        return context.finding(Kind.INPUT, title, cost, where, advice, cost, "", follow_up)
+
+def _for_input(context: Context, gpu: str, time: CpuTime) -> Finding:
+    advice = "Prepare the next input faster, or while the GPU works."
+    if context.has_loader:
+        advice = "The loader is too slow: give it more workers, prefetch, or read faster."
+    advice += context.hint(*_SAMPLING_HINT)
+    title = _in_marker(f"{gpu} waited for input", time)
+    where = time.where or "before copies to the GPU"
+    cost, follow_up = time.total, _follow_up(advice)
+    return context.finding(Kind.INPUT, title, cost, where, advice, cost, "", follow_up)
 
 
 def _for_launches(context: Context, gpu: str, time: CpuTime, cost: int) -> Finding:
@@ -147,11 +164,7 @@ def _for_host(context: Context, title: str, time: CpuTime) -> Finding:
     title, where = _in_marker(title, time), time.where or "unmarked host code"
     if time.is_runtime_start:
         return context.finding(Kind.STARTUP, title, time.total, where, _START_UP_ADVICE, None)
-    if (
-        context.step_ns
-        and _ALLOCATION.search(time.call)
-        and time.call_counts[time.call] >= _SEVERAL
-    ):
+    if context.step_ns and _ALLOCATION.search(time.call) and time.call_counts[time.call] >= SEVERAL:
         advice = _SLOW_CALL_ADVICE[_ALLOCATION.pattern]
         if context.is_pytorch:
             advice = (
@@ -186,9 +199,10 @@ def _is_for_input(graph: Graph, gaps: idle.Gaps) -> Mask:
     """Long gaps that end, again and again, when the CPU at last asks for a copy to the GPU."""
     asked = pick(graph.calls.start, graph.work.call[gaps.work], 0)
     found: Mask = copies(graph, _COPY_IN)[gaps.work] & (asked > gaps.start + LONG_GAP_NS)
-    # What comes before the GPU's first work is the program's start-up.
-    found &= gaps.end > graph.work.start[0]
-    return found if found.sum() >= _SEVERAL else np.zeros_like(found)
+    if not find_steps(graph.process):
+        # What comes before the GPU's first work is the start-up, which only steps set apart.
+        found &= gaps.end > graph.work.start[0]
+    return found if found.sum() >= SEVERAL else np.zeros_like(found)
 
 
 def _is_in_operators(graph: Graph, gaps: idle.Gaps) -> Mask:

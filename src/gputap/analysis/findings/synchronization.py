@@ -11,6 +11,7 @@ from gputap.analysis.findings.context import Context
 from gputap.analysis.findings.cpu_time import (
     LONG_GAP_NS,
     MANY,
+    SEVERAL,
     copies,
     largest,
     named_sums,
@@ -21,6 +22,7 @@ from gputap.analysis.graph.search import Mask
 from gputap.analysis.idle import Gaps
 from gputap.runtime_calls import HOST_SYNCS, Role
 from gputap.store.columns import pick
+from gputap.store.steps import find_steps
 
 _COPY_OUT = re.compile("DEVICE_TO_HOST|DtoH")
 
@@ -82,4 +84,11 @@ def _draining_syncs(graph: Graph, gaps: Gaps) -> Ints:
     is_cause = gaps.issued - pick(calls.end[syncs], place, 0) < LONG_GAP_NS
     is_cause |= late_since <= pick(_blocked(graph, syncs), place, 0)
     sync = np.where(is_cause & (late > 0), pick(syncs, place, -1), -1)
-    return sync if len(np.unique(sync[sync >= 0])) >= MANY else np.full(len(sync), -1)
+    is_habit = len(np.unique(sync[sync >= 0])) >= _least_count(graph)
+    return sync if is_habit else np.full(len(sync), -1)
+
+
+def _least_count(graph: Graph) -> int:
+    """Many, or in a recording of few steps, one between each two."""
+    steps = len(find_steps(graph.process).steady())
+    return min(MANY, max(steps - 1, SEVERAL)) if steps else MANY
