@@ -1,7 +1,7 @@
 gputap_add_library(agent LIBC_ONLY EXPORTS exports.map SOURCES
   clock.cpp compatibility.cpp control.cpp counter_check.cpp entry.cpp framework.cpp launch.cpp
   library_loads.cpp marker_slots.cpp modules.cpp nvtx.cpp nvtx_payloads.cpp python.cpp recording.cpp
-  spans.cpp startup.cpp texts.cpp threads.cpp transport.cpp worker.cpp)
+  spans.cpp startup.cpp texts.cpp threads.cpp transport.cpp worker.cpp ../loader/fork_guard.cpp)
 # musl lacks the checking functions, and could not load the agent to learn that it stays passive.
 target_compile_options(gputap_agent PRIVATE -U_FORTIFY_SOURCE)
 target_link_libraries(gputap_agent PRIVATE pystack_core)

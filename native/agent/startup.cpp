@@ -15,12 +15,8 @@
 #include "agent/threads.h"
 #include "agent/transport.h"
 #include "agent/worker.h"
+#include "loader/register_atfork.h"
 #include "wire/records/process.h"
-
-// What pthread_atfork calls. Weak, because musl lacks it and would refuse to start the program.
-extern "C" __attribute__((weak, visibility("default"))) int __register_atfork(void (*)(),
-                                                                              void (*)(),
-                                                                              void (*)(), void*);
 
 namespace gputap::agent {
 namespace {

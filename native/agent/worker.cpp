@@ -11,6 +11,7 @@
 #include "agent/texts.h"
 #include "agent/threads.h"
 #include "agent/transport.h"
+#include "loader/fork_guard.h"
 
 namespace gputap::agent {
 namespace {
@@ -89,7 +90,9 @@ void load_backend(const char* path) {
   // An earlier attach may have brought it under another path.
   const char* slash = std::strrchr(path, '/');
   void* library = dlopen(slash ? slash + 1 : path, RTLD_NOW | RTLD_NOLOAD);
-  if (!library) library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  if (!library) library = loader::load_library(path, RTLD_NOW | RTLD_LOCAL);
+  // Lets a fork that waited for this end first. The new library's guards do not know of it.
+  loader::ForkGuard();
   if (library && adopt_framework(library)) return;
   void* entry = library ? dlsym(library, "gputap_backend_v1") : nullptr;
   if (!entry) return refuse("agent", dlerror());
@@ -144,6 +147,7 @@ void finish(wire::Region& region) {
 
 void* work(void*) {
   become_tool_thread("gputap-worker");
+  loader::watch_forks();
   pthread_t control;
   const bool has_control = start_tool_thread(&control, run_control_thread) == 0;
   // Without the control thread nothing would end this one.

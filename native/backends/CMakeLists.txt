@@ -5,6 +5,7 @@ add_custom_command(OUTPUT roles.inc
 
 # What the CUDA and ROCm back ends share. Each links a copy of its own.
 add_library(gputap_backends STATIC EXCLUDE_FROM_ALL
-  call_plan.cpp captures.cpp import_slots.cpp loaded_libraries.cpp process.cpp roles.inc)
+  call_plan.cpp captures.cpp import_slots.cpp loaded_libraries.cpp process.cpp roles.inc
+  ../loader/fork_guard.cpp)
 target_include_directories(gputap_backends PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(gputap_backends PRIVATE GPUTAP_DISABLE)

@@ -1,12 +1,9 @@
 #include "backends/loaded_libraries.h"
 
-#include <pthread.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <atomic>
-#include <cerrno>
 #include <cstring>
+
+#include "loader/fork_guard.h"
 
 namespace gputap::backends {
 namespace {
@@ -18,24 +15,6 @@ constexpr uint32_t kJumpSlot = R_AARCH64_JUMP_SLOT, kGotSlot = R_AARCH64_GLOB_DA
 #else
 constexpr uint32_t kJumpSlot = UINT32_MAX, kGotSlot = UINT32_MAX;
 #endif
-
-constexpr int kPollMicroseconds = 100;
-// A fork does not wait for good: we may be behind a callback that needs the forking thread's GIL.
-constexpr int kPollsBeforeFork = 10'000;
-
-// A child that was forked during dl_iterate_phdr would hang in its first dlopen or C++ exception.
-std::atomic<int> iterations, forks;
-
-void before_fork() {
-  const int error = errno;
-  ++forks;
-  for (int i = 0; iterations && i < kPollsBeforeFork; ++i) usleep(kPollMicroseconds);
-  errno = error;
-}
-
-__attribute__((constructor)) void watch_forks() {
-  pthread_atfork(before_fork, [] { --forks; }, [] { iterations = forks = 0; });
-}
 
 uint32_t gnu_hash(const char* name) {
   uint32_t hash = 5381;
@@ -51,15 +30,6 @@ int add_library(dl_phdr_info* file, size_t, void* raw) {
 }
 
 }  // namespace
-
-ForkGuard::ForkGuard() {
-  for (++iterations; forks; ++iterations) {
-    --iterations;
-    usleep(kPollMicroseconds);
-  }
-}
-
-ForkGuard::~ForkGuard() { --iterations; }
 
 Library::Library(const dl_phdr_info& file) : path_(file.dlpi_name), base_(file.dlpi_addr) {
   for (int i = 0; i < file.dlpi_phnum; ++i) {
@@ -155,9 +125,8 @@ const Library* LoadedLibraries::at_address(uintptr_t address) const {
 }
 
 void with_loaded_libraries(const std::function<void(const LoadedLibraries&)>& use) {
-  const ForkGuard guard;
   // The outer iteration only holds the loader's lock of its list, which is recursive.
-  dl_iterate_phdr(
+  loader::iterate_libraries(
       [](dl_phdr_info*, size_t, void* raw) {
         LoadedLibraries libraries;
         dl_iterate_phdr(add_library, &libraries);

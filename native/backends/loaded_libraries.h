@@ -61,12 +61,6 @@ class LoadedLibraries : public std::vector<Library> {
   uint64_t unloads = 0;  // so far
 };
 
-// While one exists, a fork waits. For holding a lock that a child would inherit.
-struct ForkGuard {
-  ForkGuard();
-  ~ForkGuard();
-};
-
 // While `use` runs, no library comes or goes, no other `use` runs, and a fork waits.
 void with_loaded_libraries(const std::function<void(const LoadedLibraries&)>& use);
 

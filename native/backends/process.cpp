@@ -1,17 +1,20 @@
 #include "backends/process.h"
 
-#include <link.h>
+#include "loader/fork_guard.h"
 
 namespace gputap::backends {
 
 const Host* host;
+
+// Here, because every back end links this file.
+__attribute__((constructor)) static void on_load() { loader::watch_forks(); }
 
 std::vector<std::string> loaded(std::string_view prefix) {
   struct Search {
     std::string_view prefix;
     std::vector<std::string> found;
   } search{prefix, {}};
-  dl_iterate_phdr(
+  loader::iterate_libraries(
       [](dl_phdr_info* file, size_t, void* raw) {
         auto& search = *static_cast<Search*>(raw);
         const std::string_view path = file->dlpi_name;
@@ -24,7 +27,7 @@ std::vector<std::string> loaded(std::string_view prefix) {
 }
 
 void claim_threads_of(const void* function) {
-  dl_iterate_phdr(
+  loader::iterate_libraries(
       [](dl_phdr_info* file, size_t, void* address) {
         for (int i = 0; i < file->dlpi_phnum; ++i) {
           const auto& segment = file->dlpi_phdr[i];

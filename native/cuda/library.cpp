@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "loader/fork_guard.h"
+
 namespace gputap::cuda {
 
 Cupti cupti;
@@ -67,7 +69,8 @@ std::string bind(void* library, const std::string& path) {
 std::string load_cupti() {
   if (cupti.version) return {};
   for (const std::string& path : candidates())
-    if (void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL)) return bind(library, path);
+    if (void* library = loader::load_library(path.c_str(), RTLD_LAZY | RTLD_LOCAL))
+      return bind(library, path);
   return "found no CUPTI in the program, beside its runtime or in a toolkit; "
          "pip install 'gputap[cuda" +
          std::string(driver_major() == 12 ? "12" : "13") + "]'";

@@ -10,6 +10,8 @@
 #include <climits>
 #include <cstdio>
 
+#include "loader/fork_guard.h"
+
 namespace gputap::pystack::own {
 namespace {
 
@@ -100,7 +102,7 @@ void look_for_python() {
   if (is_claimed) return;
   // A program that embeds Python may have loaded it privately. Our handle keeps it loaded.
   if (char path[PATH_MAX];
-      !resolve_symbols(RTLD_DEFAULT) && dl_iterate_phdr(copy_path_of_libpython, path))
+      !resolve_symbols(RTLD_DEFAULT) && loader::iterate_libraries(copy_path_of_libpython, path))
     if (void* library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD)) resolve_symbols(library);
   dlerror();
 }

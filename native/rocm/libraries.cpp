@@ -4,6 +4,8 @@
 
 #include <cstring>
 
+#include "loader/fork_guard.h"
+
 namespace gputap::rocm {
 namespace {
 
@@ -57,7 +59,7 @@ struct Library {
 
 template <class Condition>
 bool any_library(Condition is_met) {
-  return dl_iterate_phdr(
+  return loader::iterate_libraries(
       [](dl_phdr_info* file, size_t, void* raw) -> int {
         return (*static_cast<Condition*>(raw))(Library{*file});
       },

@@ -1,3 +1,6 @@
 add_executable(hostile ../tools/hostile.c)
 target_link_libraries(hostile PRIVATE pthread ${CMAKE_DL_LIBS})
 add_executable(restricted restricted.c)
+add_executable(fork_beside_worker fork_beside_worker.c)
+set_target_properties(fork_beside_worker PROPERTIES ENABLE_EXPORTS ON)
+target_link_libraries(fork_beside_worker PRIVATE ${CMAKE_DL_LIBS})

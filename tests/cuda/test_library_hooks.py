@@ -1,7 +1,8 @@
 """The import slots of NCCL, cuBLAS and PyTorch's allocator, against stand-ins."""
 
-from support.cli import GPUTAP, gputap_json
+from support.cli import GPUTAP, gputap, gputap_json
 from support.database import only_database, sql
+from support.paths import BUILT
 from support.target import attached, wait_for
 
 CALLS = "SELECT operation, sequence, count, bytes, peer FROM gputap_collective_call ORDER BY start"
@@ -85,3 +86,9 @@ def test_running_out_of_memory_saves_the_flight_recording_with_its_older_blocks(
     (saved,) = wait_for(lambda: [p for p in out.glob("oom-*/**/*.db") if p.stat().st_size])
     error = gputap_json("memory", saved)["out_of_memory"]
     assert (error["requested_bytes"], error["holders"][0]["live_bytes"]) == (2**33, 8192)
+
+
+def test_a_forked_child_does_not_inherit_the_loaders_lock(tmp_path):
+    steps = ["libc10_client.so", "-", "libcupti.so.13", "fake_start"]
+    done = gputap("run", "-q", "-d", tmp_path, "--", BUILT / "attach/fork_beside_worker", *steps)
+    assert done.stdout == "0 hung\n"

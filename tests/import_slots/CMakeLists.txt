@@ -21,5 +21,6 @@ target_compile_options(importer_no_plt PRIVATE -fno-plt)
 add_library(slow_resolver SHARED slow_resolver.c)
 
 add_executable(patch_imports patch_imports.cpp ${PROJECT_SOURCE_DIR}/native/backends/import_slots.cpp
-  ${PROJECT_SOURCE_DIR}/native/backends/loaded_libraries.cpp)
+  ${PROJECT_SOURCE_DIR}/native/backends/loaded_libraries.cpp
+  ${PROJECT_SOURCE_DIR}/native/loader/fork_guard.cpp)
 target_link_libraries(patch_imports PRIVATE pthread ${CMAKE_DL_LIBS})

@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "backends/import_slots.h"
+#include "loader/fork_guard.h"
 
 using namespace gputap::backends;
 using Scale = int (*)(int);
@@ -178,6 +179,7 @@ void take_step(const std::string& verb, const std::string& name) {
 }  // namespace
 
 int main(int count, char** words) {
+  gputap::loader::watch_forks();
   folder = words[1];
   patcher = new ImportPatcher({hook<on_scale>("scale")});
   for (int i = 2; i < count; ++i) {

@@ -2,8 +2,9 @@
 
 import pytest
 
-from support.cli import GPUTAP, gputap_json
+from support.cli import GPUTAP, gputap, gputap_json
 from support.database import arguments, counts, databases, losses, notes, sql
+from support.paths import BUILT
 from support.target import wait_for
 
 KERNEL = "transpose(float*, float const*, int)"
@@ -117,6 +118,12 @@ def test_a_forked_child_has_only_its_own_records(either, transpose):
         "os.wait(); launch(k)"
     )
     assert sorted(counts(path, "kernels")[KERNEL] for path in databases(out)) == [1, 2]
+
+
+def test_a_forked_child_does_not_inherit_the_loaders_lock(either, tmp_path):
+    program = [BUILT / "attach/fork_beside_worker", either.folder / "libamdhip64.so.7", "hipInit"]
+    done = gputap("run", "-q", "-d", tmp_path / "out", "--", *program, env=either.environment)
+    assert done.stdout == "0 hung\n"
 
 
 @pytest.mark.slow

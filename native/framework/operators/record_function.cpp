@@ -7,9 +7,9 @@
 #include <stdexcept>
 #include <utility>
 
-#include "backends/loaded_libraries.h"
 #include "framework/hook.h"
 #include "framework/operators/inputs.h"
+#include "loader/fork_guard.h"
 
 namespace gputap::framework::operators {
 namespace {
@@ -23,7 +23,7 @@ std::atomic<int> changes_under_way;
 template <class Change>
 void change_callbacks(Change change) {
   // PyTorch takes a lock for it, which a forked child needs for its first operator.
-  const backends::ForkGuard guard;
+  const loader::ForkGuard guard;
   ++changes_under_way;
   if (!is_exiting) change();
   --changes_under_way;

@@ -4,6 +4,8 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "loader/fork_guard.h"
+
 namespace gputap::rocm::sdk {
 
 abi::Sdk api;
@@ -48,7 +50,7 @@ std::string open_library(const std::string& path) {
   if (const uint32_t named = version_by_name(path); named && named < kOldest)
     return unsupported(version_text(named));
   // Not global: the LLVM that it brings would replace that of a compiler such as Triton.
-  void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
+  void* library = loader::load_library(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
   if (!library) return std::string("its rocprofiler-sdk cannot be loaded (") + dlerror() + ')';
   abi::Sdk found{};
 #define GPUTAP_FIND(name, Result, parameters) \
