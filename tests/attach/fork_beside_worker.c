@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -29,7 +30,8 @@ static int hold_lock(struct dl_phdr_info* file, size_t size, void* data) {
 __attribute__((visibility("default"))) int dl_iterate_phdr(Visit* visit, void* data) {
   int (*real)(Visit*, void*) = dlsym(RTLD_NEXT, __func__);
   char thread[16];
-  prctl(PR_GET_NAME, thread);
+  // TSan calls this as it starts, when the agent's own prctl cannot run yet.
+  syscall(SYS_prctl, PR_GET_NAME, thread);
   if (strcmp(thread, "gputap-worker") == 0) real(hold_lock, NULL);
   return real(visit, data);
 }
