@@ -79,8 +79,8 @@ def test_an_export_keeps_what_crosses_the_edge_whole(ranks, tmp_path):
 def test_a_range_around_a_window_adds_no_idle_time(ranks):
     window = ["--pid", "100", "--start", ORIGIN + 2250, "--end", ORIGIN + 2750]
     (gpu,) = gputap_json("why", ranks, *window)["gpus"]
-    # The call `outer` crosses the edge, and is kept whole from 2050.
-    assert (gpu["busy_ns"], sum(gpu["idle_ns"].values())) == (400, 300)
+    # The call `outer` crosses the edge, from 2050, but only the window's 500 ns are judged.
+    assert (gpu["busy_ns"], sum(gpu["idle_ns"].values())) == (400, 100)
 
 
 def test_a_merged_window_holds_only_its_own_rows(ranks, tmp_path):
