@@ -10,6 +10,7 @@
 #include <cstdio>
 #include <filesystem>
 #include <optional>
+#include <random>
 
 #include "inject/safe_point.h"
 #include "inject/seccomp.h"
@@ -20,7 +21,8 @@ namespace gputap::inject {
 namespace {
 
 constexpr int kStopTimeoutMs = 3000, kLoadTimeoutMs = 5000, kRefreshMs = 100;
-constexpr useconds_t kRetryPauseUs = 300;
+constexpr useconds_t kRetryPauseUs = 300, kMaxJitterUs = 4000;
+constexpr std::chrono::milliseconds kJitterPeriod{500};
 
 // A thread under which /proc shows the process's memory. The first may have ended.
 int live_thread(int pid) {
@@ -41,6 +43,7 @@ class Injector {
   Injector(int pid, std::string agent_path) : pid_(pid), agent_path_(std::move(agent_path)) {}
 
   [[noreturn]] void run(Deadline deadline) {
+    const auto start = Clock::now();
     for (; Clock::now() < deadline; usleep(kRetryPauseUs)) {
       if (Clock::now() >= next_refresh_) refresh();
       if (!stub_) continue;
@@ -56,6 +59,11 @@ class Injector {
         if (!image_->read_pending() && has_restarted) stop_policy_.on_restart(tid);
         if (Clock::now() >= deadline) break;
       }
+      // On a core shared with the target, short pauses can fall in step with the scheduler's
+      // tick, so that every stop finds a thread in the same place. Jitter breaks that but leaves
+      // fewer attempts for rare safe points, so only every other period has it.
+      const bool has_jitter = (Clock::now() - start) / kJitterPeriod % 2 == 1;
+      if (has_jitter && !tids.empty()) usleep(random_() % kMaxJitterUs);
     }
     throw refusal_;
   }
@@ -120,6 +128,7 @@ class Injector {
   std::optional<Memory> memory_;
   std::optional<Stub> stub_;
   Deadline next_refresh_{};
+  std::minstd_rand random_;
   Outcome refusal_{"no_safe_point"};
 };
 

@@ -6,6 +6,7 @@ import signal
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -63,6 +64,20 @@ def test_a_hostile_program_survives_with_the_agent_loaded(mode, tmp_path):
             assert record(target.pid, tmp_path)
         assert has_agent(target.pid)
         assert_unharmed(target)
+
+
+def test_a_hostile_program_is_reached_on_a_core_shared_with_it():
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        for _ in range(10):
+            with started(HOSTILE, "handler") as target:
+                target.read_line()
+                inject(target.pid, library_path("agent"), 10)
+                wait_for(partial(has_agent, target.pid))
+                assert_unharmed(target)
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 @pytest.mark.parametrize("kind", PYTHON_PROGRAMS)
