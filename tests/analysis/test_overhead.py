@@ -1,5 +1,7 @@
 """The tracer's time is not the program's."""
 
+import re
+
 import pytest
 
 import gputap
@@ -83,3 +85,20 @@ def test_the_body_of_a_conditional_node_belongs_to_its_launch(tmp_path):
     assert "unknown" not in trace.critical_path().by_kind
     answer = trace.whatif({"head": 2, "body": 2})
     assert answer.baseline_ns - answer.predicted_ns == pytest.approx(22.5 * MS, rel=0.01)
+
+
+def test_a_findings_percent_is_of_the_step_without_the_tracer(tmp_path):
+    """Each step of 10 ms is a kernel of 2, a hold of 5, and 3 of the program's own waiting."""
+    with recording(tmp_path / "t.db") as trace:
+        for start in range(0, 200 * MS, 10 * MS):
+            trace.range("step", start, start + 10 * MS)
+            launch = trace.call("cudaLaunchKernel", start, start + 5 * US)
+            trace.kernel("gemm", start + 10 * US, start + 2 * MS, launch)
+            trace.writer.insert("gputap_pause", start=start + 3 * MS, end=start + 8 * MS, is_hold=1)
+    trace = gputap.open(tmp_path / "t.db")
+    verdict = trace.why()
+    assert verdict.untraced_length_ns == pytest.approx(verdict.length_ns / 2, rel=0.06)
+    trace.report(tmp_path / "t.html")
+    for text in (str(verdict), (tmp_path / "t.html").read_text()):
+        milliseconds, percent = re.search(r"([\d.]+) ms a step\s+\((\d+)%\)", text).groups()
+        assert (float(milliseconds), int(percent)) == pytest.approx((3, 60), rel=0.06)

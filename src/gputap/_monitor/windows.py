@@ -118,6 +118,7 @@ class Windows:
         update = replace(
             update,
             length_ns=verdict.length_ns,
+            untraced_length_ns=verdict.untraced_length_ns,
             step_ns=verdict.untraced_mean_step_ns,
             step_history_ns=list(self._history),
             bound=verdict.bound,

@@ -71,3 +71,4 @@ class ProcessUpdate(Result, renderer="top_process"):
     memory: list[GpuMemory] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    untraced_length_ns: int = 0

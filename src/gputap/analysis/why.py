@@ -88,6 +88,8 @@ class Verdict(Result, renderer="why"):
     mean_step_ns: int | None = None
     """`step_ns` is the median, which leaves out what only some steps do."""
     untraced_mean_step_ns: int | None = None
+    untraced_length_ns: int = 0
+    """`length_ns` without the tracer's overhead. A finding's share is of this."""
 
     def lost_work(self) -> dict[str, int]:
         """The losses that may be GPU work, which then looks like idle time."""
@@ -173,6 +175,7 @@ def verdict_of(process: ProcessTrace, observers: Sequence[Observer] = ()) -> Pro
         at_limit=kernels.at_limit,
         mean_step_ns=mean,
         untraced_mean_step_ns=mean and _scaled(mean, own_ns, steady.length_ns),
+        untraced_length_ns=own_ns,
     )
     ranks = digest(process) if kernels.has_collectives else None
     return ProcessVerdict(

@@ -43,8 +43,9 @@ def render(update: ProcessUpdate, page: Page, *, in_one_line: bool = False, orde
     )
     for text in [_STOPS[update.stopped], *update.notes] if update.stopped else ():
         page.paragraph(text)
+    length = update.untraced_length_ns or update.length_ns
     for number, finding in enumerate(update.findings[:_MOST_FINDINGS], 1):
-        share = f" ({finding.cost_ns / update.length_ns:.0%})" if finding.cost_ns else ""
+        share = f" ({min(finding.cost_ns / length, 1):.0%})" if finding.cost_ns else ""
         page.line(
             f"{finding.title}{share}: {_without_folders(page.name(finding.where))}", f"{number}. "
         )

@@ -60,9 +60,9 @@ def render(verdict: Verdict, page: Page) -> None:
         page.paragraph("Nothing stands out: no fault that gputap knows takes 5% of the time.")
     for number, finding in enumerate(verdict.findings, 1):
         owner = f" ({_owners(finding)})" if is_many and finding.kind != Kind.STRAGGLER else ""
-        cost = f": {_time(verdict, finding, finding.cost_ns)}" if finding.cost_ns else ""
+        cost = f": {time_in_step(verdict, finding, finding.cost_ns)}" if finding.cost_ns else ""
         page.paragraph(f"{finding.title}{owner}{cost}", f"{number}. ")
-        gain = f"about {_time(verdict, finding, finding.gain_ns)}" if finding.gain_ns else ""
+        gain = f"about {time_in_step(verdict, finding, finding.gain_ns)}" if finding.gain_ns else ""
         for label, text in (
             ("Where", page.name(finding.where)),
             ("Seen", finding.evidence),
@@ -111,12 +111,14 @@ def _show_work(verdict: Verdict, page: Page) -> None:
         page.paragraph("; ".join(listed), "Near the limit: ")
 
 
-def _time(verdict: Verdict, finding: Finding, nanoseconds: int) -> str:
+def time_in_step(verdict: Verdict, finding: Finding, nanoseconds: int) -> str:
+    """A finding's cost or gain. It has none of the tracer's time, so neither has its whole."""
     step = verdict.mean_step_ns or verdict.step_ns
     if step is None or finding.kind == Kind.TEARDOWN or not verdict.length_ns:
         return format_duration(nanoseconds)
-    share = min(nanoseconds / verdict.length_ns, 1)
-    return f"{format_duration(share * step)} a step ({share:.0%})"
+    in_step = min(nanoseconds / verdict.length_ns, 1) * step
+    share = min(nanoseconds / (verdict.untraced_length_ns or verdict.length_ns), 1)
+    return f"{format_duration(in_step)} a step ({share:.0%})"
 
 
 def _owners(finding: Finding) -> str:

@@ -13,7 +13,7 @@ from gputap.export.files import staged
 from gputap.losses import describe
 from gputap.model import format_duration, format_size, format_time_left
 from gputap.render.text import brief_shapes
-from gputap.render.why import BOUNDS, CAUSES
+from gputap.render.why import BOUNDS, CAUSES, time_in_step
 from gputap.report.answers import answers
 from gputap.store.reader import ProcessTrace, input_files
 from gputap.symbols.short_names import short_name
@@ -42,7 +42,7 @@ def write_report(processes: Sequence[ProcessTrace], path: Path, *, whole: bool =
         "prose": _prose,
     }
     templates.globals |= {"most_rows": _MOST_ROWS, "describe_loss": describe}
-    templates.globals |= {"causes": CAUSES, "bounds": BOUNDS}
+    templates.globals |= {"causes": CAUSES, "bounds": BOUNDS, "time_in_step": time_in_step}
     plotly = resources.files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8")
     library = _native.FOLDER / "flame-graphs.js"
     flame_library = library.read_text("utf-8") if library.exists() else ""
