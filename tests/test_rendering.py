@@ -3,12 +3,15 @@
 import io
 import json
 import re
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import gputap
+from gputap.analysis.findings import Finding
+from gputap.analysis.updates import ProcessUpdate
 from gputap.cli.main import main
 from gputap.model import Note
 from gputap.render.json import encode
@@ -175,3 +178,18 @@ def test_a_loss_or_note_shows_where_it_changes_the_answer():
     assert "2 losses and 1 note" in rest
     show_losses(page := Page(caveats=False), "why", losses, notes)
     assert page.text() == ""
+
+
+@pytest.mark.parametrize(
+    ("title", "where", "line"),
+    [
+        ("GPU 0 waited in load", "load, f (/a/b.py:3)", "GPU 0 waited in load: f (b.py:3)"),
+        ("GPU 0 waited in load", "load", "GPU 0 waited in load"),
+        ("decay is on the critical path", "decay", "decay is on the critical path"),
+        ("Attention is slow", "blocks.0, f (/a/b.py:3)", "Attention is slow: blocks.0, f (b.py:3)"),
+    ],
+)
+def test_top_gives_a_finding_its_share_and_names_its_place_once(title, where, line):
+    finding = Finding(title, 30, where, "", pid=1)
+    update = ProcessUpdate(1, 0, 1, 1.0, 2.0, 1.0, None, length_ns=100, findings=[finding])
+    assert f"1.  50%  {line}" in str(replace(update, untraced_length_ns=60)).splitlines()

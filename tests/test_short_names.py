@@ -61,6 +61,7 @@ def test_the_telling_part_is_kept(name, short):
     [
         *("cudaLaunchKernel", "aten::add_", "triton_poi_fused_add_0", "", "step #3"),
         *("Memcpy HtoD (Pageable -> Device)", "train (jobs.py:9)", "host code", "load data(2)"),
+        *("before <module> (train.py:3)", "enumerate(DataLoader)#next, f.<locals>.g (a (1).py:3)"),
     ],
 )
 def test_other_names_stay(name):
@@ -81,6 +82,11 @@ PIECES = ["void ", "f", "<", ">", "(", ")", "::", "float", "1", ", ", "nvjet_", 
 @given(st.lists(st.lists(st.sampled_from(PIECES)).map("".join)))
 def test_names_that_differ_stay_different(names):
     assert len(set(short_names(names).values())) == len(set(names))
+
+
+@given(st.lists(st.sampled_from([*PIECES[1:], "before ", "<module>"])).map("".join))
+def test_a_place_keeps_its_python_line(start):
+    assert short_name(place := f"{start} (train.py:3)") == place
 
 
 def test_the_kernels_of_real_jobs_are_short_and_distinct(recordings):

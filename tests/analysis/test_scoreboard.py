@@ -27,6 +27,8 @@ def test_the_planted_fault_is_the_first_finding_and_in_its_place(verdict_of, nam
     assert first.kind == truth.kind
     places = [*map(re.escape, MEASURED[name]["lines"]), *filter(None, [truth.place])]
     assert re.search("|".join(places), first.where)
+    printed = verdict_of(name)._page(width=400).text()
+    assert re.search("|".join(places), re.search("Where: .*", printed.partition("\n1. ")[2])[0])
 
 
 @pytest.mark.parametrize("name", sorted(TRUTHS.keys() - FAULTY))

@@ -45,10 +45,9 @@ def render(update: ProcessUpdate, page: Page, *, in_one_line: bool = False, orde
         page.paragraph(text)
     length = update.untraced_length_ns or update.length_ns
     for number, finding in enumerate(update.findings[:_MOST_FINDINGS], 1):
-        share = f" ({min(finding.cost_ns / length, 1):.0%})" if finding.cost_ns else ""
-        page.line(
-            f"{finding.title}{share}: {_without_folders(page.name(finding.where))}", f"{number}. "
-        )
+        # It comes first, since a long line loses its middle.
+        share = f"{min(finding.cost_ns / length, 1):.0%}" if finding.cost_ns else ""
+        page.line(_with_place(finding.title, page.name(finding.where)), f"{number}. {share:>4}  ")
     for title, rows in (
         ("Kernel", update.kernels),
         ("Operator", update.operators),
@@ -56,6 +55,14 @@ def render(update: ProcessUpdate, page: Page, *, in_one_line: bool = False, orde
     ):
         if rows:
             _show_shares(page, title, rows, _ORDERS[order % len(_ORDERS)])
+
+
+def _with_place(title: str, where: str) -> str:
+    """Without the range or the kernel that the title names already."""
+    first, _, rest = where.partition(", ")
+    is_named = title.startswith(f"{where} ") or title.endswith(f" in {where}")
+    place = "" if is_named else rest if title.endswith(f" in {first}") else where
+    return ": ".join(filter(None, [title, _without_folders(place)]))
 
 
 def _without_folders(place: str) -> str:

@@ -20,10 +20,11 @@ class Signature:
 def parse_signature(text: str) -> Signature | None:
     """None if it does not look like one. A name that a tool has cut short will do."""
     is_void = text.startswith("void ")
-    if not is_void and not (text.endswith(")") and " (" not in text.partition("<")[0]):
+    text = _NOISE.sub("", text)
+    if not is_void and not _ends_with_parameters(text):
         return None
     outside, arguments, depth = "", "", 0
-    for piece in re.split(r"([<(>)])", _NOISE.sub("", text)):
+    for piece in re.split(r"([<(>)])", text):
         if piece == "(" and depth == 0:
             break
         depth += piece in ("<", "(")
@@ -39,3 +40,15 @@ def parse_signature(text: str) -> Signature | None:
         return None
     *scopes, name = name.split("::")
     return Signature(scopes, name, arguments[1:].removesuffix(">").strip())
+
+
+def _ends_with_parameters(text: str) -> bool:
+    """They follow the name at once. After a space they are a remark, as a Python frame's line."""
+    if not text.endswith(")"):
+        return False
+    depth = 0
+    for place in reversed(range(len(text))):
+        depth += (text[place] == ")") - (text[place] == "(")
+        if depth == 0:
+            return not text[:place].endswith(" ")
+    return False
