@@ -54,9 +54,12 @@ class Graph:
         window: ProcessTrace | None = None,
         since: int | None = None,
         until: int | None = None,
+        *,
+        keeps_drift: bool = False,
     ) -> None:
         """`window` is the process with only some of its events."""
         self.process = process
+        self._keeps_drift = keeps_drift
         # A copy, so that the tables that it reads are not kept.
         self._read(window or copy.copy(process), is_window=window is not None)
         self.start_ns = self.first_ns if since is None else since
@@ -160,7 +163,7 @@ class Graph:
             ranges = ranges.take(~np.isin(ranges.thread, polling))
         self.ranges = ranges
         self.calls = read_calls(process, every_call, ranges, is_window=is_window)
-        self.work = read_work(process, self.calls)
+        self.work = read_work(process, self.calls, keeps_drift=self._keeps_drift)
         spans = [part for part in (every_call, self.work, self.ranges) if len(part)]
         self.first_ns = min((int(part.start.min()) for part in spans), default=0)
         self.last_ns = max((int(part.end.max()) for part in spans), default=0)

@@ -6,6 +6,7 @@ import numpy as np
 
 from gputap._native.sqlite import Ints
 from gputap.analysis.graph.calls import Calls
+from gputap.analysis.graph.drift import remove_drift
 from gputap.analysis.graph.search import Mask, groups, last_before, numbered
 from gputap.model import NULL, is_page_migration
 from gputap.store.columns import Work, pick
@@ -43,7 +44,7 @@ class Completions:
         return np.where(pick(self.work.call, found) < calls, found, -1)
 
 
-def read_work(process: ProcessTrace, calls: Calls) -> GpuWork:
+def read_work(process: ProcessTrace, calls: Calls, *, keeps_drift: bool = False) -> GpuWork:
     kernels, copies = process.kernels, process.copies
     # The driver migrates pages while kernels run. They have no place in any stream's order.
     codes = np.unique(copies.name).tolist()
@@ -62,6 +63,9 @@ def read_work(process: ProcessTrace, calls: Calls) -> GpuWork:
     )
     order = np.lexsort((work.stack_id, work.start))
     work = work.take(order[((work.start != NULL) & (work.end >= work.start))[order]])
+    if not keeps_drift and remove_drift(work, work.call, calls, process.names):
+        # Each GPU has a clock of its own.
+        work = work.take(np.argsort(work.start, kind="stable"))
     _join_conditional_nodes(process, work)
     kernel_rows = np.flatnonzero(work.is_kernel & (work.stream != NULL))
     queues = numbered(*(column[kernel_rows] for column in (work.agent, work.stream, work.queue)))

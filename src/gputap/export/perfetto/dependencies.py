@@ -17,7 +17,8 @@ from gputap.store.columns import look_up, map_rows, pick
 
 def draw_dependencies(canvas: Canvas) -> None:
     """Call before the calls and the work are drawn, since they hold the ends of these arrows."""
-    graph = Graph(canvas.process)
+    # The work is drawn at its recorded times, and these slices must line up with it.
+    graph = Graph(canvas.process, keeps_drift=True)
     waits = wait_columns(graph)
     bound = waits.record >= 0
     arrows = canvas.flows.new_ids(int(bound.sum()))
