@@ -12,6 +12,7 @@ from gputap.store.stacks import Frame, own_python_line
 from support.cases import case
 from support.cli import gputap
 from support.loops import MS, US, loop
+from support.recording import recording
 
 
 def kinds(verdict):
@@ -309,3 +310,14 @@ def test_a_busy_thread_is_blamed_only_if_the_gil_is_waited_for(tmp_path, wants_g
 )
 def test_generated_code_is_not_the_programs_own(files, own):
     assert own_python_line([Frame("f", file, 1) for file in files]).file == own
+
+
+def test_cupys_chains_of_ufuncs_are_told_with_its_own_way_to_fuse_them(tmp_path):
+    names = ["cupy_add__float64_float64_float64"] * 3 + ["cupy_copy__float64_float64", "cupy_max"]
+    with recording(tmp_path / "t.db") as trace:
+        for number, name in enumerate(names * 30):
+            launch = trace.call("cuLaunchKernel", number * 10_000, number * 10_000 + 5000)
+            trace.kernel(name, 10_000 + number * 500_000, 510_000 + number * 500_000, launch)
+    (finding,) = Trace(tmp_path / "t.db").why().findings
+    assert (finding.kind, finding.cost_ns) == ("elementwise", 120 * 500_000)
+    assert "cupy.fuse" in finding.advice

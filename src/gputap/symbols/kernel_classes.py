@@ -31,7 +31,7 @@ _BY_FUNCTION = {
     r"|compute_grad_weight|partials?_(per_)?segment|repeat_interleave",
     "reduction": r"reduc|scan|lpnorm|argmax|cumsum|(^|_)sum(_|$)",
     "elementwise": r"elementwise|multi_tensor_apply|pointwise|rotary|rope|act_and_mul|silu|gelu"
-    r"|relu|swiglu|axpy|saxpy|^scal_|fill|OpTensor|triu_tril",
+    r"|relu|swiglu|axpy|saxpy|^scal_|fill|OpTensor|triu_tril|^cupy_\w+__",
 }
 # PyTorch's generic loops, and wrappers such as cutlass::Kernel, tell by a template argument.
 _BY_LOOP_BODY = {

@@ -157,6 +157,8 @@ def _for_launches(context: Context, gpu: str, time: CpuTime, cost: int) -> Findi
     places = [time.marker, largest(time.model_lines, time.total / 5)]
     where = ", ".join(filter(None, places)) or "between launches"
     advice = "Each launch costs microseconds: fuse kernels, batch more, or capture a graph."
+    if context.is_xla:
+        advice = "Each launch costs microseconds: put the whole step under jax.jit, or batch more."
     return context.finding(Kind.LAUNCH_BOUND, title, cost, where, advice, cost)
 
 

@@ -85,7 +85,9 @@ class Elementwise(Rule):
         if casts >= 0.1:
             evidence += f" Casts and copies are {casts:.0%} of that time."
         advice = "Fuse each chain into one kernel."
-        if context.is_pytorch:
+        if largest(sites.by(lambda site: site.name)).startswith("cupy_"):
+            advice = "Fuse each chain with cupy.fuse, or write it as one ElementwiseKernel."
+        elif context.is_pytorch:
             advice = "Let torch.compile fuse them, or use fused norms and activations."
         return Text("Elementwise kernels are not fused", evidence, advice)
 
