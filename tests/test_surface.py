@@ -38,7 +38,8 @@ BREAKDOWNS = ("--by class", "--by operator", "--by module", "--by phase")
 # The keys of `summary` that are there only with one of these options.
 ASKED_FOR = {
     **{option.split()[1]: [option] for option in (*BREAKDOWNS, "--by python")},
-    **dict.fromkeys(("device", "step_ns", "model_flops_utilization"), BREAKDOWNS),
+    **dict.fromkeys(("device", "step_ns"), BREAKDOWNS),
+    **dict.fromkeys(("model_flops_utilization", "unknown_flops_share"), BREAKDOWNS),
     "graphs": ["--by operator", "--by module"],
     "processes": ["--summary-by-rank"],
 }

@@ -1,5 +1,10 @@
 """A training job by operator, module and phase: its tables, what-ifs, findings and tracks."""
 
+import re
+import shutil
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 import pytest
 
@@ -22,6 +27,22 @@ def test_each_breakdown_holds_all_the_gpus_time(h100, by):
     assert sum(row["total_ns"] for row in found[by]) == total
     assert sum(row["per_step_ns"] for row in found[by]) == pytest.approx(108 * MS, rel=0.03)
     assert found["model_flops_utilization"] == pytest.approx(0.19, abs=0.01)
+
+
+def test_the_utilization_says_how_much_it_leaves_out(h100, train, tmp_path):
+    """As if an extension of the program's own ran the products that `aten::mm` does."""
+    assert train.summary(by="phase").unknown_flops_share < 0.01
+    path = shutil.copy(h100("llama"), tmp_path)
+    with closing(sqlite3.connect(path)) as database, database:
+        ((table,),) = database.execute(
+            "SELECT name FROM sqlite_master WHERE type = 'table' AND name LIKE 'rocpd_string%'"
+        )
+        database.execute(f"UPDATE \"{table}\" SET string = 'mine::mm' WHERE string = 'aten::mm'")
+    found = Trace(path).summary(by="class")
+    times = {row.name: row.per_step_ns for row in found.class_}
+    share = times["gemm"] / (times["gemm"] + times["attention"])
+    assert found.unknown_flops_share == pytest.approx(share, abs=0.01)
+    assert re.search(r"without the 9\d% of the products' time", " ".join(str(found).split()))
 
 
 def test_nearly_all_time_has_an_operator_a_phase_and_a_module(train):

@@ -42,6 +42,7 @@ KERNELS, COPIES = "kernel_dispatch", "memory_copy"
 _LATEST = np.iinfo(np.int64).max
 UNTIMED = "rows_without_valid_times"
 UNTIMED_DETAIL = "they end before they start or lack a time, and are left out"
+_OF_BREAKDOWNS = ("step_ns", "model_flops_utilization", "unknown_flops_share")
 
 
 @dataclass(frozen=True)
@@ -92,10 +93,12 @@ class Summary(Result, renderer="summary"):
     """With these four: what the steps' products would take at the peak, as a share of the steps."""
     graphs: list[GraphOutline] | None = None
     """By operator or module: the graphs whose capture was not recorded."""
+    unknown_flops_share: float | None = None
+    """With these four: the share of the products' time that the utilization leaves out."""
 
     def _json(self) -> dict[str, object]:
         """What was not asked for has no key."""
-        always = ("step_ns", "model_flops_utilization") if self.device else ()
+        always = _OF_BREAKDOWNS if self.device else ()
         keys = {
             key.removesuffix("_"): value
             for key, value in vars(self).items()
@@ -245,6 +248,7 @@ def _breakdown_fields(parts: Sequence[ProcessTallies]) -> dict[str, Any]:
         "device": "gpu" if whole.is_of_gpu else "cpu",
         "step_ns": whole.step_ns,
         "model_flops_utilization": whole.model_flops_utilization,
+        "unknown_flops_share": whole.unknown_flops_share,
         "graphs": graphs if by in ("operator", "module") else None,
     }
 

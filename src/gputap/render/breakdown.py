@@ -11,6 +11,7 @@ from gputap.render.text import brief_duration, brief_shapes, count_of
 
 BREAKDOWNS = {"class": "class_", "operator": "operator", "module": "module", "phase": "phase"}
 """The field of `Summary` for each word."""
+_NOTABLE_SHARE = 0.05
 _TIMES = ["Calls", "Share", "Total", "Per step", "Mean"]
 _OPTIONAL = ["Total", "Mean", "Calls", "Type", "TFLOP/s", "GB/s", "Per step", "Of peak"]
 _MOST_GRAPHS = 2
@@ -45,7 +46,8 @@ def show_breakdown(summary: Summary, page: Page, by: str) -> None:
     if summary.step_ns:
         page.paragraph(f"A steady step takes {format_duration(summary.step_ns)} on average.")
     if share := summary.model_flops_utilization:
-        page.paragraph(f"Model FLOP utilization: {share:.1%} of the GPU's peak.")
+        caveat = utilization_caveat(summary.unknown_flops_share)
+        page.paragraph(f"Model FLOP utilization: {share:.1%} of the GPU's peak{caveat}.")
     for graph in (summary.graphs or [])[:_MOST_GRAPHS]:
         _show_graph(graph, page)
     if by == "class" and not rows:
@@ -55,6 +57,12 @@ def show_breakdown(summary: Summary, page: Page, by: str) -> None:
             f"The trace tells no {by}s. They come from a PyTorch program that is recorded without"
             " --no-framework, or from a trace by torch.profiler."
         )
+
+
+def utilization_caveat(unknown_flops_share: float | None) -> str:
+    if (unknown_flops_share or 0) < _NOTABLE_SHARE:
+        return ""
+    return f", without the {unknown_flops_share:.0%} of the products' time whose FLOPs are unknown"
 
 
 def _times(row: StepStatistic) -> list[str | None]:

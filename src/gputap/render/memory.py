@@ -104,6 +104,6 @@ def _show_holders(page: Page, title: str, header: str, holders: Sequence[Holder]
         return [holder.where, holder.operator, format_size(holder.live_bytes), f"{holder.blocks:,}"]
 
     if holders:
-        headers = [header, "Operator", "Size", "Blocks"]
+        headers = [header, "Top operator", "Size", "Blocks"]
         shown = min(top, page.top)
-        page.table(title, headers, holders, row, optional=["Operator"], wrapped=[header], top=shown)
+        page.table(title, headers, holders, row, optional=headers[1:2], wrapped=[header], top=shown)

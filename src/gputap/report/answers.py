@@ -21,6 +21,7 @@ from gputap.analysis.waits import WindowWaits, combine_waits, window_waits
 from gputap.analysis.whatif import WindowReplay, combine_replays, window_replay
 from gputap.analysis.why import is_clear, why
 from gputap.model import process_label
+from gputap.render.breakdown import utilization_caveat
 from gputap.report import charts
 from gputap.report.flames import flame
 from gputap.report.over_time import OverTime
@@ -112,6 +113,7 @@ def _of_model(processes: Sequence[ProcessTrace]) -> dict[str, Any]:
     return {
         "device": "GPU" if operators.is_of_gpu else "CPU",
         "utilization": operators.model_flops_utilization,
+        "utilization_caveat": utilization_caveat(operators.unknown_flops_share),
         "operators": known(operators.operator_statistics()),
         "modules": known(breakdown("module").statistics()),
         "phases": known(breakdown("phase").statistics()),

@@ -11,6 +11,7 @@ from gputap._native.sqlite import Ints
 from gputap.analysis.attribution import PHASES, Attribution, Origins, attribute
 from gputap.analysis.attribution.usage import AttributedWork, attributed_work
 from gputap.analysis.cost import operator_cost
+from gputap.analysis.cost.base import PRODUCT_KINDS
 from gputap.analysis.graph.search import sums
 from gputap.analysis.peaks import gpu_peaks, peak_flops
 from gputap.analysis.tally import Statistic, Tally, moments_by
@@ -55,7 +56,8 @@ class Breakdown:
     at_peak: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     """For `compute` and `memory`, each operator's nanoseconds if it ran at that peak."""
     totals: Counter[str] = field(default_factory=Counter)
-    """The count of `steps`, their `length`, and what their `products` would take at the peak."""
+    """The count of `steps`, their `length`, and what their `products` would take at the peak.
+    Also the time of their `product_kernels`, and of those with `unknown_flops`."""
     is_of_gpu: bool = True
 
     @staticmethod
@@ -79,6 +81,11 @@ class Breakdown:
     def model_flops_utilization(self) -> float | None:
         products, length = self.totals["products"], self.totals["length"]
         return products / length if products and length else None
+
+    @property
+    def unknown_flops_share(self) -> float | None:
+        whole = self.totals["product_kernels"]
+        return self.totals["unknown_flops"] / whole if whole else None
 
     def statistics(self) -> list[StepStatistic]:
         return [
@@ -191,13 +198,15 @@ class _Reader:
     def _add_peaks(self, work: AttributedWork) -> None:
         counts = (self.steps.rows_at(work.start, on_cpu=False) >= 0) & (work.is_recomputed == 0)
         group, rows = distinct_rows(work.operator, work.name, work.gpu, counts)
-        for (code, name, gpu, is_counted), calls in zip(
-            rows, np.bincount(group, work.call_shares()).tolist(), strict=True
-        ):
+        shares = np.bincount(group, work.call_shares()).tolist()
+        times = np.bincount(group, work.end - work.start).astype(np.int64).tolist()
+        for (code, name, gpu, is_counted), calls, time in zip(rows, shares, times, strict=True):
             operator, peaks = self._attribution.operators[code], self._peaks.get(gpu)
-            if not (
-                peaks and (cost := operator_cost(operator)) and (key := self._key_of(operator))
-            ):
+            cost = operator_cost(operator)
+            if is_counted and kernel_class(self._process.names[name]) in PRODUCT_KINDS:
+                is_known = bool(cost and cost.is_product)
+                self.found.totals.update(product_kernels=time, unknown_flops=time * (not is_known))
+            if not (peaks and cost and (key := self._key_of(operator))):
                 continue
             flops_per_second = peak_flops(peaks, cost, self._process.names[name])
             compute = _time_at(calls * (cost.required_flops or 0), flops_per_second)

@@ -1,6 +1,6 @@
 """Who holds some blocks of memory: by line, by module and by phase."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cache
 
@@ -47,13 +47,14 @@ class Holders:
         self.phases = self._summed([PHASES[row[2]] for row in rows])
 
     def _summed(self, keys: list[str | None], with_operator: bool = False) -> list[Holder]:
-        sizes, counts, operators = Counter[str](), Counter[str](), dict[str, str | None]()
+        sizes, counts = Counter[str](), Counter[str]()
+        operators = defaultdict[str, Counter[str | None]](Counter)
         for row in np.argsort(self._sizes)[::-1].tolist():
             if key := keys[row]:
                 sizes[key] += self._sizes[row]
                 counts[key] += self._counts[row]
-                operators.setdefault(key, self._operators[row] if with_operator else None)
+                operators[key][self._operators[row] if with_operator else None] += self._sizes[row]
         return [
-            Holder(key, size, counts[key], *self._owner, operators[key])
+            Holder(key, size, counts[key], *self._owner, operators[key].most_common(1)[0][0])
             for key, size in sizes.most_common()
         ]
