@@ -24,7 +24,7 @@ def job():
 
 
 def record(job, folder):
-    gputap("attach", job.pid, "-q", "--duration", "1s", "-d", folder)
+    gputap("attach", job.pid, "-q", "--duration", "1.3s", "-d", folder)
     return folder
 
 
@@ -49,8 +49,8 @@ def test_whatif_predicts_the_gain_of_tf32_in_a_job_with_a_pinning_loader(job, tm
 
 
 def test_the_gate_fails_only_for_a_job_that_is_8_percent_slower(job, tmp_path):
-    # A shared host moves a step by 1 ms from run to run, which is 5% of a single pass.
-    job.ask("use_tf32(True), accumulate(3), step_seconds()")
+    # A shared host's speed moves by several percent, so the GPU must bound these steps by far.
+    job.ask("use_tf32(False), accumulate(2), step_seconds()")
     extra = 0.08 * float(job.ask("step_seconds()"))
     changes = [f"{('gpu', 'host')[n // 2 % 2]}={extra}" if n % 2 else "" for n in range(10)]
     pairs = []
