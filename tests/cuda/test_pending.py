@@ -102,12 +102,16 @@ def test_a_flight_recorder_keeps_the_stuck_launch_and_is_saved_when_asked(record
     assert len(list(first.parent.glob("events-*"))) < 26
 
     found = pending_work(pid, TIMEOUT_S)
+    assert [work.name for work in found.work] == ["spin", "behind"]
     assert "after `spin`, launched" in found.blocked_calls[0].text
     assert "is being saved" in found.notes[0]
     (saved,) = wait_for(lambda: [p for p in databases(tmp_path / "out") if p.stat().st_size])
     assert "old" in counts(saved, "kernels")
     assert counts(saved, "regions").get("cudaStreamCreateWithFlags", 0) < 2
-    assert sql(saved, "SELECT count(*) FROM gputap_pause") == [(2,)]
+    # Before the stall and after it. A segment with late records splits the second.
+    ((stall,),) = sql(saved, "SELECT max(start) FROM regions WHERE name LIKE '%Launch%'")
+    pauses = sql(saved, f"SELECT DISTINCT start > {stall} FROM gputap_pause ORDER BY 1")
+    assert pauses == [(0,), (1,)]
     assert losses(saved)["gpu_work_unfinished"] == 2
 
     # The records that the first question brought out must not move the window.
@@ -118,6 +122,19 @@ def test_a_flight_recorder_keeps_the_stuck_launch_and_is_saved_when_asked(record
     (final,) = set(databases(tmp_path / "out")) - {saved}
     assert counts(final, "regions")["cudaStreamWaitEvent"] == 1
     assert gputap_json("summary", tmp_path / "out") == gputap_json("summary", final)
+
+
+def test_a_flight_recorder_keeps_the_kernels_whose_records_came_after_the_stall(recorded, tmp_path):
+    """They come with the next flush, which is several of these short segments later."""
+    run, _ = recorded("--flight", "0.1s")
+    spool = wait_for(lambda: next(tmp_path.glob("out/.*/*/events-*"), None)).parent
+    run.ask("keep('synchronize(9, None)')" + ", launch(b'last', 3)" * 5)
+    newest = lambda: int(max(spool.glob("events-*")).name[7:])  # noqa: E731
+    stalled_at = newest()
+    wait_for(lambda: newest() > stalled_at + 60)
+    assert run.finish()[0] == 0
+    (path,) = databases(tmp_path / "out")
+    assert counts(path, "kernels").get("last") == 5
 
 
 def test_hang_puts_the_chain_on_its_thread(recorded):
